@@ -1,0 +1,159 @@
+//! Reads and writes that take several effects: whole files, and files that survive a power loss.
+
+use std::ffi::OsString;
+
+use serde::Serialize;
+
+use crate::effect::{Effect, Errno, Fd, Io, Open};
+
+const READ_BYTES: usize = 64 << 10;
+
+/// Reads to the end, or fails with `TOO_BIG` soon after `limit` bytes.
+pub async fn read_to_end(io: &Io, fd: Fd, limit: usize) -> Result<Vec<u8>, Errno> {
+    let mut bytes = Vec::new();
+    loop {
+        let more = io.read(fd, READ_BYTES).await?;
+        match (more.len(), bytes.len()) {
+            (0, _) => return Ok(bytes),
+            (new, old) if new + old > limit => return Err(Errno::TOO_BIG),
+            (_, 0) => bytes = more,
+            _ => bytes.extend(more),
+        }
+    }
+}
+
+pub async fn read_file(
+    io: &Io,
+    at: Fd,
+    path: impl Into<OsString>,
+    limit: usize,
+) -> Result<Vec<u8>, Errno> {
+    let fd = io.open(at, path, Open::Read).await?;
+    io.with(fd, read_to_end(io, fd, limit)).await
+}
+
+/// A record as it is stored.
+pub fn encode(record: &impl Serialize) -> Vec<u8> {
+    let mut bytes = serde_json::to_vec_pretty(record).expect("records have string keys");
+    bytes.push(b'\n');
+    bytes
+}
+
+/// Makes a directory and its missing parents, durably, and opens it.
+pub async fn ensure_dir(io: &Io, path: &str) -> Result<Fd, Errno> {
+    match io.open(Fd::ROOT, path, Open::Dir).await {
+        Err(Errno::NOT_FOUND) => {}
+        opened => return opened,
+    }
+    let (parent, name) = path.trim_end_matches('/').rsplit_once('/').ok_or(Errno::NOT_FOUND)?;
+    let parent = Box::pin(ensure_dir(io, if parent.is_empty() { "/" } else { parent })).await?;
+    io.with(parent, async {
+        io.make_dir(parent, name).await.or_else(Errno::EXISTS.is_fine())?;
+        io.sync(parent).await?;
+        io.open(parent, name, Open::Dir).await
+    })
+    .await
+}
+
+/// Descriptors waiting to be synced together, which costs little more than syncing one.
+#[derive(Default)]
+#[must_use = "call `finish`"]
+pub struct Batch {
+    pending: Vec<Fd>,
+    failure: Option<Errno>,
+}
+
+impl Batch {
+    /// A few batches at once must fit under the usual limit of 1,024 descriptors.
+    const WIDTH: usize = 128;
+
+    /// Takes over `fd`, and closes it once it is synced.
+    pub async fn add(&mut self, io: &Io, fd: Fd) {
+        self.pending.push(fd);
+        if self.pending.len() == Batch::WIDTH {
+            self.drain(io).await;
+        }
+    }
+
+    pub async fn add_path(&mut self, io: &Io, at: Fd, path: &str) -> Result<(), Errno> {
+        let fd = io.open(at, path, Open::Read).await?;
+        self.add(io, fd).await;
+        Ok(())
+    }
+
+    /// Writes a new file. Its directory is the caller's to add.
+    pub async fn create(
+        &mut self,
+        io: &Io,
+        at: Fd,
+        path: &str,
+        data: Vec<u8>,
+    ) -> Result<(), Errno> {
+        let fd = io.open(at, path, Open::CREATE).await?;
+        let written = io.write(fd, data).await;
+        self.add(io, fd).await;
+        written
+    }
+
+    /// Succeeds only if everything added is durable.
+    pub async fn finish(mut self, io: &Io) -> Result<(), Errno> {
+        self.drain(io).await;
+        self.failure.map_or(Ok(()), Err)
+    }
+
+    async fn drain(&mut self, io: &Io) {
+        let synced = io.all(self.pending.iter().copied().map(Effect::Sync)).await;
+        self.failure = self.failure.or(synced.err());
+        io.close_all(self.pending.drain(..)).await;
+    }
+}
+
+/// What to do when a file is published under a name that is taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfTaken {
+    Replace,
+    /// The first write wins, and a later one fails with `EXISTS`.
+    Keep,
+}
+
+/// Puts whole files into `dir`, durably. A reader sees the old file or the new, never a part.
+pub async fn publish_all(
+    io: &Io,
+    dir: Fd,
+    files: Vec<(String, Vec<u8>)>,
+    if_taken: IfTaken,
+) -> Result<(), Errno> {
+    let writer = io.random().await;
+    let mut drafts = Vec::new();
+    let mut batch = Batch::default();
+    let mut result = Ok(());
+    for (name, data) in files {
+        let draft = format!(".{name}.{writer:x}.tmp");
+        result = result.and(batch.create(io, dir, &draft, data).await);
+        drafts.push((draft, name));
+    }
+    result = result.and(batch.finish(io).await);
+    for (draft, name) in drafts {
+        if result.is_ok() {
+            result = io.rename(dir, &draft, &name, if_taken == IfTaken::Replace).await;
+        }
+        if result.is_err() {
+            let _ = io.remove_file(dir, draft).await;
+        }
+    }
+    // The loser of a race relies on the winner's file, so it syncs the directory too.
+    if matches!(result, Ok(()) | Err(Errno::EXISTS)) {
+        io.sync(dir).await?;
+    }
+    result
+}
+
+pub async fn publish(
+    io: &Io,
+    dir: Fd,
+    name: &str,
+    record: &impl Serialize,
+    if_taken: IfTaken,
+) -> Result<(), Errno> {
+    publish_all(io, dir, vec![(name.to_owned(), encode(record))], if_taken).await
+}

@@ -1,0 +1,19 @@
+//! Every decision and every protocol of pinfold.
+//!
+//! This crate never touches a file, a process, a clock or a random source. Its protocols are
+//! `async fn`s that ask for [`effect::Effect`]s and wait for the replies. Learn two types:
+//! [`effect::Io`], through which a protocol asks, and [`effect::Machine`], through which a world
+//! (the simulator, or Linux) answers.
+//!
+//! Bad input and a failing system give an [`Error`]. Only a broken invariant panics.
+
+pub mod durable;
+pub mod effect;
+pub mod error;
+pub mod leg;
+pub mod mark;
+pub mod role;
+pub mod round;
+pub mod time;
+
+pub use error::{Error, ErrorKind, Result};

@@ -1,0 +1,3 @@
+//! Rounds: N briefs in, every result out, no process left behind.
+
+pub mod load;
