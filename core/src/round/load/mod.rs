@@ -1,10 +1,26 @@
 //! From a manifest's path to legs that are ready to run. Loading only reads.
 
-use std::collections::BTreeMap;
+pub mod draft;
+mod field;
+pub mod manifest;
+mod path;
+mod place;
+pub mod profile;
+mod program;
+mod snapshot;
+mod text;
+mod yaml;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+pub use place::{Place, Placed};
+pub use program::{Choice, Invocation, Resolver, SYSTEM_PROMPT_VARIABLE, find_program};
+pub use snapshot::MAX_BRIEF_BYTES;
+use snapshot::{Briefs, Wanted};
+
 use crate::effect::Io;
-use crate::leg::LegSpec;
+use crate::leg::{ARTIFACTS_VARIABLE, BriefAs, LegSpec};
 use crate::{Error, Result};
 
 /// What loading needs to know about the process that submits.
@@ -18,6 +34,13 @@ pub struct Caller {
     pub config_dir: Option<String>,
     /// Whether its environment, which legs inherit, already has the scratch variable.
     pub has_artifacts_variable: bool,
+}
+
+impl Caller {
+    /// Known when the settings are in their usual place. Good enough for a hint, and no more.
+    fn home(&self) -> Option<&str> {
+        self.config_dir.as_deref()?.strip_suffix("/.config/pinfold")
+    }
 }
 
 /// A manifest and everything that it names, as they were when read.
@@ -37,11 +60,74 @@ pub struct LoadedLeg {
 }
 
 /// `path` is absolute.
-pub async fn load(_io: &Io, _caller: &Caller, path: &str) -> Result<Loaded> {
-    Err(Error::invalid(path))
+pub async fn load(io: &Io, caller: &Caller, path: &str) -> Result<Loaded> {
+    if caller.has_artifacts_variable {
+        let problem = format!("{ARTIFACTS_VARIABLE} is already set, and each leg needs its own");
+        let hint = format!("run it as `env -u {ARTIFACTS_VARIABLE} pinfold ...`");
+        return Err(Error::invalid(problem).hint(hint));
+    }
+    let (file, home) = (Place::file(path), caller.home());
+    path::Base { folder: &caller.cwd, home }.check_absolute(path).map_err(|e| file.blame(e))?;
+    let wanted = Wanted { what: "manifest", path, max_bytes: manifest::MAX_BYTES };
+    let source = wanted.read(io).await.map_err(|error| file.blame(error))?;
+
+    let mut loader = Loader {
+        io,
+        resolver: Resolver::new(io, caller, path::folder(path)),
+        briefs: Briefs::default(),
+        checked_dirs: BTreeSet::new(),
+    };
+    let mut legs = Vec::new();
+    for leg in manifest::parse(path, &source, home)? {
+        legs.push(loader.leg(leg).await?);
+    }
+    Ok(Loaded { path: path.to_owned(), source, legs })
 }
 
-/// The absolute path of the program that `name` means to the caller, found as a shell would.
-pub async fn find_program(_io: &Io, _caller: &Caller, _name: &str) -> Option<String> {
-    None
+struct Loader<'a> {
+    io: &'a Io,
+    resolver: Resolver<'a>,
+    briefs: Briefs,
+    checked_dirs: BTreeSet<String>,
 }
+
+impl Loader<'_> {
+    async fn leg(&mut self, leg: manifest::Leg) -> Result<LoadedLeg> {
+        let manifest::Leg { place, label, brief, cwd, choice, timeout_seconds, env } = leg;
+        let saved =
+            self.briefs.get(self.io, &brief.value).await.map_err(|e| brief.place.blame(e))?;
+        if self.checked_dirs.insert(cwd.value.clone()) {
+            snapshot::check_dir(self.io, &cwd.value).await.map_err(|e| cwd.place.blame(e))?;
+        }
+        let choice = choice.ok_or_else(|| {
+            let hint = "add `model: SPEC` or `agent: NAME`, to the leg or to `defaults`";
+            place.refuse("the leg has no `model` or `agent`", hint)
+        })?;
+        let resolved = self.resolver.resolve(&choice.value, &env.0).await;
+        let invocation = resolved.map_err(|error| choice.place.blame(error))?;
+        invocation.check_size(&env.0).map_err(|error| place.blame(error))?;
+        let cleaned_script = match invocation.brief_as {
+            BriefAs::Script => text::clean_script(&brief.value, &saved.bytes)?,
+            BriefAs::Stdin => None,
+        };
+        let spec = LegSpec {
+            label,
+            cwd: cwd.value,
+            model: invocation.model,
+            agent: invocation.agent,
+            program: invocation.program,
+            args: invocation.args,
+            brief_as: invocation.brief_as,
+            brief_hash: saved.hash.to_string(),
+            timeout_seconds: timeout_seconds
+                .or(invocation.timeout_seconds)
+                .unwrap_or(LegSpec::MAX_TIMEOUT_SECONDS),
+            env_keys: env.0.keys().cloned().collect(),
+            variables: invocation.variables,
+        };
+        Ok(LoadedLeg { spec, brief: saved.bytes, cleaned_script, env: env.0 })
+    }
+}
+
+#[cfg(test)]
+mod tests;

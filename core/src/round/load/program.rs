@@ -1,0 +1,201 @@
+//! From a model spec or a profile's name to the program that a leg runs.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::place::clip;
+use super::profile::{self, Profile, Runs};
+use super::{Caller, Place, path};
+use crate::effect::Io;
+use crate::leg::BriefAs;
+use crate::{Error, Result};
+
+/// Carries a profile's system prompt.
+pub const SYSTEM_PROMPT_VARIABLE: &str = "PINFOLD_SYSTEM_PROMPT";
+/// Linux's `MAX_ARG_STRLEN`, which counts the closing NUL.
+const MAX_EXEC_STRING_BYTES: usize = 128 << 10;
+/// Half of what Linux allows with the usual stack limit. The rest is for what a leg inherits.
+const MAX_EXEC_BYTES: usize = 1 << 20;
+
+/// Who does a leg's work.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Choice {
+    Model(String),
+    Agent(String),
+}
+
+/// The part of a [`LegSpec`](crate::leg::LegSpec) that follows from a [`Choice`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Invocation {
+    pub model: String,
+    pub agent: Option<String>,
+    pub program: String,
+    pub args: Vec<String>,
+    pub brief_as: BriefAs,
+    pub variables: BTreeMap<String, String>,
+    /// The profile's, if it has one.
+    pub timeout_seconds: Option<u32>,
+}
+
+impl Invocation {
+    fn new(model: &str, program: &str, brief_as: BriefAs) -> Invocation {
+        Invocation {
+            model: model.to_owned(),
+            agent: None,
+            program: program.to_owned(),
+            args: Vec::new(),
+            brief_as,
+            variables: BTreeMap::new(),
+            timeout_seconds: None,
+        }
+    }
+
+    /// Refuses now what `exec` would refuse later. `env` is what the leg declares.
+    pub fn check_size(&self, env: &BTreeMap<String, String>) -> Result<()> {
+        let entries = env.iter().chain(&self.variables).map(|(k, v)| k.len() + "=".len() + v.len());
+        let strings = entries.chain(self.args.iter().map(String::len));
+        // Each string also costs its NUL and a pointer.
+        if strings.map(|bytes| bytes + 1 + size_of::<u64>()).sum::<usize>() <= MAX_EXEC_BYTES {
+            return Ok(());
+        }
+        let limit = MAX_EXEC_BYTES >> 20;
+        Err(Error::invalid(format!("its arguments and variables add up to more than {limit} MiB"))
+            .hint("put long text in a file, and pass its path"))
+    }
+}
+
+/// Resolves choices, reading each profile and looking for each program once.
+///
+/// An error that no profile is to blame for has no place: see [`Place::blame`].
+pub struct Resolver<'a> {
+    io: &'a Io,
+    caller: &'a Caller,
+    folder: &'a str,
+    profiles: BTreeMap<String, Rc<Profile>>,
+    /// By name and declared `PATH`.
+    programs: BTreeMap<(String, Option<String>), String>,
+}
+
+impl<'a> Resolver<'a> {
+    /// Profiles are looked for from `folder` upward, so it must be one that the user trusts.
+    pub fn new(io: &'a Io, caller: &'a Caller, folder: &'a str) -> Resolver<'a> {
+        Resolver { io, caller, folder, profiles: BTreeMap::new(), programs: BTreeMap::new() }
+    }
+
+    /// `env` is what the leg declares.
+    pub async fn resolve(
+        &mut self,
+        choice: &Choice,
+        env: &BTreeMap<String, String>,
+    ) -> Result<Invocation> {
+        match choice {
+            Choice::Model(spec) => model(spec),
+            Choice::Agent(name) => self.agent(name, env.get("PATH")).await,
+        }
+    }
+
+    async fn agent(&mut self, name: &str, declared_path: Option<&String>) -> Result<Invocation> {
+        let profile = self.profile(name).await?;
+        let mut invocation = match &profile.runs.value {
+            Runs::Model(spec) => model(spec),
+            Runs::Program(program) => self.command(program, declared_path).await,
+        }
+        .map_err(|error| profile.runs.place.blame(error))?;
+        if let Some(effort) = &profile.effort {
+            let problem = format!("`{}` has no levels of effort", invocation.model);
+            return Err(effort
+                .place
+                .refuse(problem, "remove it; a program's options go in `args`"));
+        }
+        invocation.agent = Some(name.to_owned());
+        invocation.args.extend_from_slice(&profile.args);
+        invocation.timeout_seconds = profile.timeout_seconds;
+        if let Some(prompt) = &profile.system_prompt {
+            invocation.variables.insert(SYSTEM_PROMPT_VARIABLE.to_owned(), prompt.clone());
+        }
+        Ok(invocation)
+    }
+
+    async fn profile(&mut self, name: &str) -> Result<Rc<Profile>> {
+        if !self.profiles.contains_key(name) {
+            let profile = profile::find(self.io, self.caller, self.folder, name).await?;
+            self.profiles.insert(name.to_owned(), Rc::new(profile));
+        }
+        Ok(Rc::clone(&self.profiles[name]))
+    }
+
+    async fn command(&mut self, name: &str, declared_path: Option<&String>) -> Result<Invocation> {
+        let declared_path = declared_path.filter(|_| !name.contains('/'));
+        let lookup = (name.to_owned(), declared_path.cloned());
+        if !self.programs.contains_key(&lookup) {
+            let found = match declared_path {
+                // A relative entry would name a place in the leg's cwd, which is not trusted.
+                Some(list) => {
+                    search(self.io, list.split(':').filter(|dir| dir.starts_with('/')), name).await
+                }
+                None => find_program(self.io, self.caller, name).await,
+            };
+            let program = found.ok_or_else(|| missing(name, declared_path.is_some()))?;
+            self.programs.insert(lookup.clone(), program);
+        }
+        Ok(Invocation::new("command", &self.programs[&lookup], BriefAs::Stdin))
+    }
+}
+
+/// Every model spec that pinfold knows.
+fn model(spec: &str) -> Result<Invocation> {
+    match spec {
+        "sh" => Ok(Invocation::new(spec, "/bin/sh", BriefAs::Script)),
+        _ => Err(Error::invalid(format!("unknown model `{}`", clip(spec)))
+            .hint("use `sh`, or name an `agent` whose profile has a `command`")),
+    }
+}
+
+fn missing(name: &str, leg_declares_path: bool) -> Error {
+    if name.contains('/') {
+        return Error::invalid(format!("{name} is not an executable file"))
+            .hint("correct the path, or `chmod +x` the file");
+    }
+    let list = if leg_declares_path { "the PATH in the leg's `env`" } else { "PATH" };
+    let hint = if name.contains(' ') {
+        "give each word as its own item of the list"
+    } else {
+        "install it, or give its absolute path"
+    };
+    Error::invalid(format!("the program `{}` is not on {list}", clip(name))).hint(hint)
+}
+
+/// The absolute path of the program that `name` means to the caller, found as a shell would.
+pub async fn find_program(io: &Io, caller: &Caller, name: &str) -> Option<String> {
+    if name.contains('/') {
+        return search(io, [&caller.cwd], name).await;
+    }
+    let entries = caller.search_path.split(':').filter(|_| !caller.search_path.is_empty());
+    search(io, entries.map(|dir| path::join(&caller.cwd, dir)), name).await
+}
+
+async fn search(
+    io: &Io,
+    dirs: impl IntoIterator<Item = impl AsRef<str>>,
+    name: &str,
+) -> Option<String> {
+    for dir in dirs {
+        let candidate = path::join(dir.as_ref(), name);
+        if io.can_run(&candidate).await {
+            return Some(candidate);
+        }
+    }
+    None
+}
+
+/// Refuses now an argument or a `NAME=value` that `exec` would refuse later.
+pub(super) fn check_exec_string(bytes: usize, place: &Place) -> Result<()> {
+    if bytes < MAX_EXEC_STRING_BYTES {
+        return Ok(());
+    }
+    let limit = MAX_EXEC_STRING_BYTES >> 10;
+    Err(place.refuse(
+        format!("too long to pass to a program: {bytes} bytes, and it must be under {limit} KiB"),
+        "put the text in a file, and pass its path",
+    ))
+}
