@@ -67,7 +67,7 @@ impl Place {
             return error;
         }
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        let key = (!self.key.is_empty()).then(|| self.key.clone());
+        let key = (!self.key.is_empty()).then(|| printable(&self.key));
         let subject = key.as_ref().map(|key| format!("{key}: ")).unwrap_or_default();
         error.message = printable(&format!("{}{line}: {subject}{}", self.file, error.message));
         error.detail.hint = error.detail.hint.as_deref().map(printable);

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScanError, StrInput};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScanError, StrInput};
 
 use super::Place;
 use crate::{Error, Result};
@@ -42,9 +42,12 @@ struct Size {
 
 /// The one document in `text`.
 pub(super) fn parse(file: &Place, text: &str) -> Result<Node> {
+    // The parser limits how many comments in a row it reports, but not how many it skips.
+    let mut options = Options::default();
+    options.emit_comments = false;
     let mut builder = Builder {
         file,
-        events: Parser::new_from_str(text),
+        events: Parser::new_from_str_with_options(text, options),
         anchors: BTreeMap::new(),
         spent: Size::default(),
     };
