@@ -39,6 +39,13 @@ pub fn encode(record: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
+/// A record on one line.
+pub fn encode_line(record: &impl Serialize) -> Vec<u8> {
+    let mut bytes = serde_json::to_vec(record).expect("records have string keys");
+    bytes.push(b'\n');
+    bytes
+}
+
 /// Makes a directory and its missing parents, durably, and opens it.
 pub async fn ensure_dir(io: &Io, path: &str) -> Result<Fd, Errno> {
     match io.open(Fd::ROOT, path, Open::Dir).await {

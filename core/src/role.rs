@@ -2,8 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
-use crate::effect::Io;
+use crate::effect::{Fd, Io, Launch, Open, Pid, Program};
+use crate::error::Context;
+use crate::leg::{MARK_VARIABLE, site};
+use crate::{Result, round};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -15,8 +17,25 @@ pub enum Role {
 }
 
 impl Role {
-    /// The whole life of the process.
-    pub async fn play(&self, _io: &Io) -> Result<()> {
-        Ok(())
+    /// The whole life of the process. It begins when its standard input ends.
+    pub async fn play(&self, io: &Io) -> Result<()> {
+        io.wait(vec![Fd::STDIN], None).await;
+        match self {
+            Role::Runner { run_dir } => round::runner::run(io, run_dir).await,
+            Role::Reaper { run_dir } => round::reaper::stand_by(io, run_dir).await,
+        }
+    }
+
+    /// How to start it with no mark, which keeps it out of every sweep.
+    pub(crate) fn launch(&self, stdin: Option<Fd>, log: Option<Fd>) -> Launch {
+        let launch = Launch::new(Program::Role(self.clone()), "/");
+        Launch { unset: vec![MARK_VARIABLE.to_owned()], stdin, stderr: log, ..launch }
+    }
+
+    pub(crate) async fn start(&self, io: &Io, site: Fd, stdin: Option<Fd>) -> Result<Pid> {
+        let log = io.open(site, site::SUPERVISOR_LOG, Open::Append).await.ok();
+        let started = io.spawn(self.launch(stdin, log)).await;
+        io.close_all(log).await;
+        started.doing("start the reaper")
     }
 }

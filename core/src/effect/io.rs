@@ -179,10 +179,14 @@ impl Io {
         ask!(self, Effect::Supervise, Answer::Fd(fd) => fd)
     }
 
+    pub async fn take_signals(&self, signals: Fd) -> Vec<Signal> {
+        ask!(self, Effect::TakeSignals(signals), Answer::Signals(taken) => taken)
+            .expect("reading a signal descriptor cannot fail")
+    }
+
     /// Drains the pending signals, and says whether any of them asked this process to stop.
     pub async fn told_to_stop(&self, signals: Fd) -> bool {
-        ask!(self, Effect::TakeSignals(signals), Answer::Signals(taken) => taken)
-            .is_ok_and(|taken| taken.iter().any(|&signal| signal != Signal::Child))
+        self.take_signals(signals).await.iter().any(|&signal| signal != Signal::Child)
     }
 
     pub async fn spawn(&self, launch: Launch) -> Result<Pid> {

@@ -120,7 +120,8 @@ pub enum Effect {
     /// Starts a child in a new session. Gives its `Pid`.
     Spawn(Box<Launch>),
     /// Starts a child that runs [`keep`](crate::leg::keep). It shares this process's session,
-    /// environment and diverted signals, and closes its copy of every descriptor. Gives its `Pid`.
+    /// environment and diverted signals, and keeps only the three standard descriptors. Gives its
+    /// `Pid`.
     Fork(Box<Assignment>),
     /// `waitpid` without blocking, for one child or for any. Gives `Reaped`.
     Reap(Option<Pid>),

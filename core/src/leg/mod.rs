@@ -1,14 +1,29 @@
 //! One supervised program and the files that it hands back.
+//!
+//! A [keeper](keep) runs the program, and writes what happens to the [`journal`] of its [`site`].
+//! Afterwards anyone, sharing nothing with the keeper but that directory, can prove that the
+//! program left no process behind ([`quiesce`]) and [`collect`] its files and its [`LegRecord`].
 
+mod capture;
+mod collect;
+pub mod harvest;
+pub mod journal;
+mod keeper;
+mod ladder;
+mod launch;
+pub mod process;
+pub mod quiesce;
+mod record;
+pub mod scratch;
+pub mod site;
 mod spec;
+pub mod tree;
 
-pub use spec::{ARTIFACTS_VARIABLE, BriefAs, Label, LegSpec, RESERVED_PREFIX};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Assignment {
-    pub spec: LegSpec,
-}
-
-pub async fn keep(_io: &crate::effect::Io, _assignment: &Assignment) -> crate::Result<()> {
-    Ok(())
-}
+pub use collect::{Collection, collect};
+pub use keeper::{Assignment, keep};
+pub use ladder::{Ladder, TERM_GRACE};
+pub use record::{LegRecord, LegStatus, Recorder};
+pub use spec::{
+    ARTIFACTS_VARIABLE, BriefAs, LABEL_VARIABLE, Label, LegSpec, MARK_VARIABLE, RESERVED_PREFIX,
+    RUN_VARIABLE,
+};

@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 
 /// Tells a leg where its scratch directory is.
 pub const ARTIFACTS_VARIABLE: &str = "LIONAGI_LEG_ARTIFACTS";
+pub const RUN_VARIABLE: &str = "PINFOLD_RUN_ID";
+pub const LABEL_VARIABLE: &str = "PINFOLD_LABEL";
+/// Inherited by every process of a run, so that a sweep can find those that left their parents.
+pub const MARK_VARIABLE: &str = "PINFOLD_MARK";
 /// Variables that start with this are pinfold's to set.
 pub const RESERVED_PREFIX: &str = "PINFOLD_";
 
