@@ -1,1 +1,6 @@
-//! The runtime.
+//! pinfold on Linux: [`os`] answers core's effects, and [`cli`] is how people reach them.
+
+pub mod cli;
+pub mod os;
+mod session;
+mod text;

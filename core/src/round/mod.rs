@@ -14,9 +14,10 @@ pub mod records;
 mod run;
 pub(crate) mod runner;
 mod submit;
+pub mod survey;
 
 pub use control::{DEFAULT_KILL_GRACE, Waited, kill, request_kill, wait};
 pub use home::{Home, RunId};
 pub use reaper::{Effort, Tended, tend};
 pub use run::Run;
-pub use submit::{Options, check, submit};
+pub use submit::{Options, submit, submit_loaded};

@@ -42,11 +42,6 @@ impl Default for Options {
     }
 }
 
-/// Refuses whatever `submit` would refuse of the manifest, and changes nothing.
-pub async fn check(io: &Io, caller: &Caller, manifest: &str) -> Result<Loaded> {
-    load::load(io, caller, manifest).await
-}
-
 pub async fn submit(
     io: &Io,
     home: &Home,
@@ -54,10 +49,19 @@ pub async fn submit(
     manifest: &str,
     options: &Options,
 ) -> Result<Run> {
+    submit_loaded(io, home, caller, load::load(io, caller, manifest).await?, options).await
+}
+
+pub async fn submit_loaded(
+    io: &Io,
+    home: &Home,
+    caller: &Caller,
+    loaded: Loaded,
+    options: &Options,
+) -> Result<Run> {
     if options.max_concurrent == 0 {
         return Err(Error::invalid("at least one leg must be allowed to run at a time"));
     }
-    let loaded = check(io, caller, manifest).await?;
     let notifier = find_notifier(io, caller, &options.notify).await?;
     let home_dir = open_home(io, home).await.doing(format_args!("create {}", home.path))?;
     let submitted_at = io.now().await.wall;

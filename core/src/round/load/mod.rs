@@ -61,16 +61,20 @@ pub struct LoadedLeg {
 
 /// `path` is absolute.
 pub async fn load(io: &Io, caller: &Caller, path: &str) -> Result<Loaded> {
+    let (file, home) = (Place::file(path), caller.home());
+    path::Base { folder: &caller.cwd, home }.check_absolute(path).map_err(|e| file.blame(e))?;
+    let wanted = Wanted { what: "manifest", path, max_bytes: manifest::MAX_BYTES };
+    let source = wanted.read(io).await.map_err(|error| file.blame(error))?;
+    load_source(io, caller, path, source).await
+}
+
+/// Loads `source` as if it were saved at `path`.
+pub async fn load_source(io: &Io, caller: &Caller, path: &str, source: Vec<u8>) -> Result<Loaded> {
     if caller.has_artifacts_variable {
         let problem = format!("{ARTIFACTS_VARIABLE} is already set, and each leg needs its own");
         let hint = format!("run it as `env -u {ARTIFACTS_VARIABLE} pinfold ...`");
         return Err(Error::invalid(problem).hint(hint));
     }
-    let (file, home) = (Place::file(path), caller.home());
-    path::Base { folder: &caller.cwd, home }.check_absolute(path).map_err(|e| file.blame(e))?;
-    let wanted = Wanted { what: "manifest", path, max_bytes: manifest::MAX_BYTES };
-    let source = wanted.read(io).await.map_err(|error| file.blame(error))?;
-
     let mut loader = Loader {
         io,
         resolver: Resolver::new(io, caller, path::folder(path)),
@@ -78,7 +82,7 @@ pub async fn load(io: &Io, caller: &Caller, path: &str) -> Result<Loaded> {
         checked_dirs: BTreeSet::new(),
     };
     let mut legs = Vec::new();
-    for leg in manifest::parse(path, &source, home)? {
+    for leg in manifest::parse(path, &source, caller.home())? {
         legs.push(loader.leg(leg).await?);
     }
     Ok(Loaded { path: path.to_owned(), source, legs })

@@ -1,0 +1,154 @@
+//! `pinfold logs`: a leg's output, in memory that does not grow with it.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::time::Duration;
+
+use pinfold_core::effect::Io;
+use pinfold_core::leg::Label;
+use pinfold_core::leg::site::{self, Stream};
+use pinfold_core::round::records::Plan;
+use pinfold_core::round::{self, Effort, Run, read};
+use pinfold_core::{Error, ErrorKind, Result};
+use serde::Serialize;
+
+use super::args::Logs;
+use super::report::{Format, Report};
+use crate::session::with_run;
+use crate::text;
+
+const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
+const FOLLOW_PERIOD: Duration = Duration::from_millis(100);
+/// A longer line is shown in pieces.
+const LINE_BYTES: usize = 8 << 20;
+/// How much of each stream's end `--json` gives.
+const JSON_TAIL_BYTES: u64 = 1 << 20;
+
+#[derive(Serialize)]
+struct Tails {
+    label: Label,
+    stdout: String,
+    stderr: String,
+    truncated: bool,
+}
+
+pub async fn logs(io: &Io, args: &Logs, format: Format) -> Result<Report> {
+    with_run(io, &args.target.run, async |run| {
+        let plan = run.plan(io).await?;
+        let label = find_leg(&plan, &args.label)?;
+        let mut readers = STREAMS.map(|stream| Reader::new(&run.path, &label, stream));
+        loop {
+            let last = !args.follow || is_silent(io, run, &plan, &label).await?;
+            if format == Format::Text {
+                match readers.iter_mut().try_for_each(|reader| reader.print(args.raw, last)) {
+                    Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
+                    printed => printed.map_err(|error| failed(&label, &error))?,
+                }
+            }
+            if last {
+                break;
+            }
+            io.sleep(FOLLOW_PERIOD).await;
+        }
+        let max_bytes = if format == Format::Json { JSON_TAIL_BYTES } else { 0 };
+        let tail =
+            |stream| tail(&run.path, &label, stream, max_bytes).map_err(|e| failed(&label, &e));
+        let ((stdout, out_cut), (stderr, err_cut)) = (tail(Stream::Stdout)?, tail(Stream::Stderr)?);
+        let tails = Tails { label, stdout, stderr, truncated: out_cut || err_cut };
+        Ok(format.report(&tails, |_| Vec::new()))
+    })
+    .await
+}
+
+fn failed(label: &Label, error: &io::Error) -> Error {
+    Error::unavailable(format!("cannot show the log of {label}: {error}"))
+}
+
+fn find_leg(plan: &Plan, name: &str) -> Result<Label> {
+    let labels = || plan.legs.iter().map(|leg| &leg.label);
+    labels().find(|label| label.as_str().eq_ignore_ascii_case(name)).cloned().ok_or_else(|| {
+        let known: Vec<&str> = labels().map(Label::as_str).collect();
+        Error::new(ErrorKind::NotFound, format!("this run has no leg `{name}`"))
+            .hint(format!("its legs are {}", known.join(", ")))
+    })
+}
+
+async fn is_silent(io: &Io, run: &Run, plan: &Plan, label: &Label) -> Result<bool> {
+    round::tend(io, run, Effort::Usual).await?;
+    Ok(read::progress(io, run, plan).await?.iter().any(|leg| leg.label == *label && leg.silent))
+}
+
+/// A log does not exist until its first byte.
+fn open(run_dir: &str, label: &Label, stream: Stream) -> io::Result<Option<File>> {
+    match File::open(format!("{run_dir}/{}", site::log(label, stream))) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        opened => opened.map(Some),
+    }
+}
+
+/// The end of a log, and whether there is more before it.
+fn tail(
+    run_dir: &str,
+    label: &Label,
+    stream: Stream,
+    max_bytes: u64,
+) -> io::Result<(String, bool)> {
+    let Some(mut file) = open(run_dir, label, stream)? else { return Ok((String::new(), false)) };
+    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(max_bytes)))?;
+    let mut bytes = Vec::new();
+    file.take(max_bytes).read_to_end(&mut bytes)?;
+    Ok((String::from_utf8_lossy(&bytes).into_owned(), start > 0))
+}
+
+/// What a leg last said, made inert.
+pub fn last_line(run_dir: &str, label: &Label) -> Option<String> {
+    STREAMS.into_iter().find_map(|stream| {
+        let (text, _) = tail(run_dir, label, stream, 4096).ok()?;
+        let line = text.rsplit(['\n', '\r']).find(|line| !line.trim().is_empty())?;
+        Some(text::log_line(line).replace('\t', " "))
+    })
+}
+
+struct Reader<'a> {
+    run_dir: &'a str,
+    label: &'a Label,
+    stream: Stream,
+    file: Option<BufReader<File>>,
+    unfinished_line: Vec<u8>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(run_dir: &'a str, label: &'a Label, stream: Stream) -> Reader<'a> {
+        Reader { run_dir, label, stream, file: None, unfinished_line: Vec::new() }
+    }
+
+    /// Prints what is new. Only the `last` call prints a line that has no end yet.
+    fn print(&mut self, raw: bool, last: bool) -> io::Result<()> {
+        if self.file.is_none() {
+            self.file = open(self.run_dir, self.label, self.stream)?.map(BufReader::new);
+        }
+        let Some(file) = &mut self.file else { return Ok(()) };
+        match (raw, self.stream) {
+            (true, Stream::Stderr) => return io::copy(file, &mut io::stderr()).map(drop),
+            (true, Stream::Stdout) => {
+                return io::copy(file, &mut io::stdout()).and(io::stdout().flush());
+            }
+            (false, _) => {}
+        }
+        let mut out = BufWriter::new(io::stdout().lock());
+        let line = &mut self.unfinished_line;
+        loop {
+            let at_end = file.take((LINE_BYTES - line.len()) as u64).read_until(b'\n', line)? == 0;
+            if line.ends_with(b"\n")
+                || line.len() == LINE_BYTES
+                || at_end && last && !line.is_empty()
+            {
+                writeln!(out, "{}", text::log_line(&String::from_utf8_lossy(line)))?;
+                line.clear();
+            }
+            if at_end {
+                return out.flush();
+            }
+        }
+    }
+}

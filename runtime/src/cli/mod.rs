@@ -1,0 +1,73 @@
+//! The `pinfold` command.
+
+mod args;
+mod live;
+mod logs;
+mod new;
+mod report;
+mod rounds;
+mod show;
+
+use std::env;
+use std::process::ExitCode;
+
+use args::{Cli, Command};
+use clap::Parser;
+use pinfold_core::effect::Io;
+use pinfold_core::role::Role;
+use pinfold_core::{Error, Result};
+use report::{Format, Report};
+
+use crate::os::{self, Os};
+
+pub fn main() -> ExitCode {
+    let words: Vec<_> = env::args_os().collect();
+    if let [_, first, role] = words.as_slice()
+        && first == os::INTERNAL_COMMAND
+    {
+        return play(role.as_encoded_bytes());
+    }
+    match Cli::try_parse_from(&words) {
+        Ok(Cli { json, command }) => {
+            let format = if json { Format::Json } else { Format::Text };
+            format.deliver(Os::new().run(async |io| dispatch(io, command, format).await))
+        }
+        Err(usage) if usage.use_stderr() && words.iter().any(|word| word == "--json") => {
+            let text = usage.render().to_string();
+            let problem =
+                text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            let problem = problem.split_whitespace().collect::<Vec<_>>().join(" ");
+            Format::Json.deliver(Err(Error::invalid(problem).hint("see `pinfold --help`")))
+        }
+        Err(usage) => usage.exit(),
+    }
+}
+
+async fn dispatch(io: &Io, command: Command, format: Format) -> Result<Report> {
+    match command {
+        Command::New(args) => new::new(io, &args, format).await,
+        Command::Check { manifest } => rounds::check(io, &manifest, format).await,
+        Command::Submit(start) => rounds::submit(io, &start, format).await,
+        Command::Run(start) => live::run(io, rounds::start(io, &start), format).await,
+        Command::Status(target) => rounds::status(io, &target.run, format).await,
+        Command::Output(target) => rounds::output(io, &target.run, format).await,
+        Command::Wait { target, timeout } => rounds::wait(io, &target.run, timeout, format).await,
+        Command::Kill { target, grace } => rounds::kill(io, &target.run, grace, format).await,
+        Command::Logs(args) => logs::logs(io, &args, format).await,
+        Command::List { limit } => rounds::list(io, limit, format).await,
+        Command::Reap => rounds::reap(io, format).await,
+    }
+}
+
+/// The life of a background process. Its standard error is its run's `pinfold.log`.
+fn play(role: &[u8]) -> ExitCode {
+    let role = serde_json::from_slice(role).map_err(|error| Error::invalid(error.to_string()));
+    let played = role.and_then(|role: Role| {
+        os::name_process(match role {
+            Role::Runner { .. } => c"pinfold-runner",
+            Role::Reaper { .. } => c"pinfold-reaper",
+        });
+        Os::new().run(async |io| role.play(io).await)
+    });
+    Format::Text.deliver(played.map(|()| Format::Text.report(&(), |()| Vec::new())))
+}

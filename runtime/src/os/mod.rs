@@ -1,0 +1,149 @@
+//! Answers core's effects with Linux system calls. There is no policy here, and no retry.
+
+mod clock;
+mod files;
+mod procfs;
+mod signals;
+mod spawn;
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use pinfold_core::effect::{Answer, Effect, Errno, Fd, Io, Machine, Reply, Step, Ticket};
+use rustix::process::{self, PidfdFlags};
+
+pub use spawn::{INTERNAL_COMMAND, name_process};
+
+/// The world as one process sees it. It owns the descriptors that it has handed out.
+#[derive(Default)]
+pub struct Os {
+    open: Vec<Option<File>>,
+}
+
+impl Os {
+    pub fn new() -> Os {
+        Os::default()
+    }
+
+    /// Runs a protocol to its end.
+    pub fn run<T>(&mut self, protocol: impl AsyncFnOnce(&Io) -> T) -> T {
+        let mut machine = Machine::new(protocol);
+        // Syncs are put off for as long as anything else can be done, then made together.
+        let mut syncs: Vec<(Ticket, Fd)> = Vec::new();
+        loop {
+            match machine.poll_step() {
+                Step::Perform(ticket, Effect::Sync(fd)) => syncs.push((ticket, fd)),
+                Step::Perform(ticket, effect) => machine.handle_reply(ticket, self.perform(effect)),
+                Step::Blocked => {
+                    assert!(!syncs.is_empty(), "a protocol is waiting for nothing");
+                    let sync = |&(_, fd): &(Ticket, Fd)| self.file(fd)?.sync_all().map(done);
+                    let replies = files::in_parallel(&syncs, sync);
+                    for ((ticket, _), reply) in syncs.drain(..).zip(replies) {
+                        machine.handle_reply(ticket, reply.map_err(errno));
+                    }
+                }
+                Step::Done(output) => return output,
+            }
+        }
+    }
+
+    pub fn perform(&mut self, effect: Effect) -> Reply {
+        self.call(effect).map_err(errno)
+    }
+
+    fn call(&mut self, effect: Effect) -> io::Result<Answer> {
+        Ok(match effect {
+            Effect::Now => Answer::Time(clock::now()),
+            Effect::Random => Answer::Number(clock::random()?),
+            Effect::Wait { fds, until } => {
+                let borrowed = fds.iter().map(|&fd| self.borrow(fd)).collect::<Result<Vec<_>, _>>();
+                Answer::Ready { fds: clock::wait(&borrowed?, until)?, now: clock::now() }
+            }
+
+            Effect::Open { at, path, how } => {
+                self.adopt(files::open(self.borrow(at)?, &path, how)?)
+            }
+            Effect::Close(fd) => self.take(fd).map(|_| Answer::Done)?,
+            Effect::Stat { at, path } => Answer::Meta(files::stat(self.borrow(at)?, &path)?),
+            Effect::Describe(fd) => Answer::Meta(files::describe(self.borrow(fd)?)?),
+            Effect::CanRun { path } => Answer::Flag(files::can_run(&path)),
+            Effect::Read { fd, max } => Answer::Bytes(files::read(self.borrow(fd)?, max)?),
+            Effect::Write { fd, data } => Answer::Number(self.file(fd)?.write(&data)? as u64),
+            Effect::Copy { from, to, max } => {
+                Answer::Number(io::copy(&mut self.file(from)?.take(max), &mut self.file(to)?)?)
+            }
+            Effect::Flush(fd) => done(files::flush(self.borrow(fd)?)?),
+            Effect::Sync(fd) => done(self.file(fd)?.sync_all()?),
+            Effect::List { dir, max } => Answer::Names(files::list(self.borrow(dir)?, max)?),
+            Effect::MakeDir { at, path } => done(files::make_dir(self.borrow(at)?, &path)?),
+            Effect::Rename { at, from, to, replace } => {
+                done(files::rename(self.borrow(at)?, &from, &to, replace)?)
+            }
+            Effect::Remove { at, path, dir } => done(files::remove(self.borrow(at)?, &path, dir)?),
+            Effect::AllowChanges(fd) => done(files::allow_changes(self.borrow(fd)?)?),
+            Effect::Lock { fd, how } => done(files::lock(self.borrow(fd)?, how)?),
+            Effect::Pipe => {
+                let (read, write) = io::pipe()?;
+                Answer::Pipe { read: self.keep(read.into()), write: self.keep(write.into()) }
+            }
+
+            Effect::OwnPid => Answer::Pid(procfs::from_raw(process::getpid())),
+            Effect::Realm => Answer::Realm(procfs::realm()?),
+            Effect::Supervise => self.adopt(signals::supervise()?),
+            Effect::TakeSignals(fd) => Answer::Signals(signals::take(self.borrow(fd)?)?),
+            Effect::Spawn(launch) => Answer::Pid(spawn::spawn(self, &launch)?),
+            Effect::Fork(assignment) => Answer::Pid(spawn::fork_keeper(&assignment)?),
+            Effect::Reap(child) => Answer::Reaped(signals::reap(child)?),
+            Effect::ListProcesses => Answer::Pids(procfs::list()?),
+            Effect::Inspect(pid) => Answer::Process(procfs::inspect(pid)?),
+            Effect::HasEnv { pid, entry } => Answer::Flag(procfs::has_env(pid, &entry)?),
+            Effect::Pin(pid) => {
+                self.adopt(process::pidfd_open(procfs::to_raw(pid)?, PidfdFlags::empty())?)
+            }
+            Effect::Signal { pinned, signal } => done(signals::send(self.borrow(pinned)?, signal)?),
+            Effect::SignalGroup { group, signal } => done(signals::send_to_group(group, signal)?),
+        })
+    }
+
+    fn keep(&mut self, fd: OwnedFd) -> Fd {
+        let number = fd.as_raw_fd();
+        let index = number as usize;
+        self.open.resize_with(self.open.len().max(index + 1), || None);
+        self.open[index] = Some(fd.into());
+        Fd(number)
+    }
+
+    fn adopt(&mut self, fd: OwnedFd) -> Answer {
+        Answer::Fd(self.keep(fd))
+    }
+
+    fn take(&mut self, fd: Fd) -> io::Result<File> {
+        self.open.get_mut(fd.0 as usize).and_then(Option::take).ok_or_else(bad_fd)
+    }
+
+    fn file(&self, fd: Fd) -> io::Result<&File> {
+        self.open.get(fd.0 as usize).and_then(Option::as_ref).ok_or_else(bad_fd)
+    }
+
+    fn borrow(&self, fd: Fd) -> io::Result<BorrowedFd<'_>> {
+        match fd {
+            Fd::ROOT => Ok(rustix::fs::CWD),
+            Fd::STDIN => Ok(rustix::stdio::stdin()),
+            _ => self.file(fd).map(File::as_fd),
+        }
+    }
+}
+
+fn done((): ()) -> Answer {
+    Answer::Done
+}
+
+fn bad_fd() -> io::Error {
+    rustix::io::Errno::BADF.into()
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "it is passed to `map_err`")]
+fn errno(error: io::Error) -> Errno {
+    error.raw_os_error().map_or(Errno::INVALID, Errno)
+}
