@@ -41,14 +41,19 @@ impl Io {
         self.mailbox.post(effect)
     }
 
-    /// Asks for independent effects all at once, and returns the first failure among them.
-    pub async fn all(&self, effects: impl IntoIterator<Item = Effect>) -> Result<()> {
+    /// Asks for independent effects all at once.
+    pub async fn each(&self, effects: impl IntoIterator<Item = Effect>) -> Vec<Result<()>> {
         let pending: Vec<_> = effects.into_iter().map(|effect| self.ask(effect)).collect();
-        let mut result = Ok(());
+        let mut results = Vec::with_capacity(pending.len());
         for reply in pending {
-            result = result.and(reply.await.map(drop));
+            results.push(reply.await.map(drop));
         }
-        result
+        results
+    }
+
+    /// The same, giving the first failure among them.
+    pub async fn all(&self, effects: impl IntoIterator<Item = Effect>) -> Result<()> {
+        self.each(effects).await.into_iter().collect()
     }
 
     pub fn mark(&self, mark: Mark) {

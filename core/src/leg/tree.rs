@@ -1,8 +1,8 @@
 //! Removes a directory tree that someone else may be changing, without ever leaving it.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 
-use crate::effect::{Errno, Fd, Io, Open};
+use crate::effect::{Effect, Errno, Fd, Io, Open};
 
 /// How much of a tree may be removed. Past it, removal fails with `TOO_BIG`.
 #[derive(Clone, Copy)]
@@ -30,9 +30,13 @@ impl Removal<'_> {
     async fn empty(&mut self, dir: Fd, last: &str, depth_left: usize) -> Result<(), Errno> {
         let mut names = self.io.list(dir, self.entries_left + 1).await?;
         self.entries_left = self.entries_left.checked_sub(names.len()).ok_or(Errno::TOO_BIG)?;
-        names.sort_by_key(|name| name == last);
-        for name in names {
-            self.remove(dir, &name, depth_left).await?;
+        let last: Vec<_> = names.extract_if(.., |name| name == last).collect();
+        // Most entries are files, and freeing their blocks waits on the disk, so try all at once.
+        let unlink = |name: &OsString| Effect::Remove { at: dir, path: name.clone(), dir: false };
+        let unlinked = self.io.each(names.iter().map(unlink)).await;
+        let left = names.iter().zip(unlinked).filter(|(_, unlinked)| unlinked.is_err());
+        for name in left.map(|(name, _)| name).chain(&last) {
+            self.remove(dir, name, depth_left).await?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use console::{Term, style};
 use pinfold_core::Result;
-use pinfold_core::effect::{Fd, Io, Signal};
+use pinfold_core::effect::{Fd, Io, Reaped, Signal};
 use pinfold_core::error::Context;
 use pinfold_core::round::read::{self, LegProgress};
 use pinfold_core::round::{self, DEFAULT_KILL_GRACE, Run, Waited};
@@ -26,6 +26,8 @@ pub async fn run(
     let signals = io.supervise().await.doing("catch signals")?;
     let watching = async |run: &mut Run| {
         let ended = watch(io, run, signals).await?;
+        // The runner and the reaper are our children, and a container may have no init to reap them.
+        while let Reaped::Child(..) = io.reap(None).await {}
         let output = read::output(io, run).await?;
         let verdict = if ended { rounds::verdict(&output.status) } else { Verdict::Refused };
         Ok(format.report(&output, |output| show::output(output, FILES_SHOWN)).with(verdict))

@@ -16,9 +16,9 @@ use rustix::fs::{
 use rustix::io::{Result, retry_on_intr};
 
 const OWNER_READ_WRITE: Mode = Mode::RUSR.union(Mode::WUSR);
-/// A disk merges the flushes of syncs that arrive together. More threads than this gain nothing.
-const SYNC_THREADS: usize = 16;
-const SYNCS_WORTH_A_THREAD: usize = 4;
+/// A disk merges requests that arrive together. More threads than this gain nothing.
+const MOST_THREADS: usize = 16;
+const CALLS_WORTH_A_THREAD: usize = 4;
 
 pub fn open(at: BorrowedFd<'_>, path: &OsStr, how: Open) -> Result<OwnedFd> {
     let read = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
@@ -124,7 +124,7 @@ pub fn lock(fd: BorrowedFd<'_>, how: Lock) -> Result<()> {
 
 /// Maps slow calls over threads that have all exited on return, so that a fork stays safe.
 pub fn in_parallel<T: Sync, U: Send>(items: &[T], call: impl Fn(&T) -> U + Sync) -> Vec<U> {
-    let share = items.len().div_ceil(SYNC_THREADS).max(SYNCS_WORTH_A_THREAD);
+    let share = items.len().div_ceil(MOST_THREADS).max(CALLS_WORTH_A_THREAD);
     let work = |items: &[T]| items.iter().map(&call).collect::<Vec<U>>();
     let (mine, theirs) = items.split_at(share.min(items.len()));
     thread::scope(|scope| {

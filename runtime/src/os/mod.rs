@@ -29,17 +29,18 @@ impl Os {
     /// Runs a protocol to its end.
     pub fn run<T>(&mut self, protocol: impl AsyncFnOnce(&Io) -> T) -> T {
         let mut machine = Machine::new(protocol);
-        // Syncs are put off for as long as anything else can be done, then made together.
-        let mut syncs: Vec<(Ticket, Fd)> = Vec::new();
+        // Effects that wait for the disk are put off while anything else can be done, then made together.
+        let mut put_off: Vec<(Ticket, Effect)> = Vec::new();
         loop {
             match machine.poll_step() {
-                Step::Perform(ticket, Effect::Sync(fd)) => syncs.push((ticket, fd)),
+                Step::Perform(ticket, effect @ (Effect::Sync(_) | Effect::Remove { .. })) => {
+                    put_off.push((ticket, effect));
+                }
                 Step::Perform(ticket, effect) => machine.handle_reply(ticket, self.perform(effect)),
                 Step::Blocked => {
-                    assert!(!syncs.is_empty(), "a protocol is waiting for nothing");
-                    let sync = |&(_, fd): &(Ticket, Fd)| self.file(fd)?.sync_all().map(done);
-                    let replies = files::in_parallel(&syncs, sync);
-                    for ((ticket, _), reply) in syncs.drain(..).zip(replies) {
+                    assert!(!put_off.is_empty(), "a protocol is waiting for nothing");
+                    let replies = files::in_parallel(&put_off, |(_, effect)| self.on_disk(effect));
+                    for ((ticket, _), reply) in put_off.drain(..).zip(replies) {
                         machine.handle_reply(ticket, reply.map_err(errno));
                     }
                 }
@@ -74,13 +75,12 @@ impl Os {
                 Answer::Number(io::copy(&mut self.file(from)?.take(max), &mut self.file(to)?)?)
             }
             Effect::Flush(fd) => done(files::flush(self.borrow(fd)?)?),
-            Effect::Sync(fd) => done(self.file(fd)?.sync_all()?),
+            Effect::Sync(_) | Effect::Remove { .. } => self.on_disk(&effect)?,
             Effect::List { dir, max } => Answer::Names(files::list(self.borrow(dir)?, max)?),
             Effect::MakeDir { at, path } => done(files::make_dir(self.borrow(at)?, &path)?),
             Effect::Rename { at, from, to, replace } => {
                 done(files::rename(self.borrow(at)?, &from, &to, replace)?)
             }
-            Effect::Remove { at, path, dir } => done(files::remove(self.borrow(at)?, &path, dir)?),
             Effect::AllowChanges(fd) => done(files::allow_changes(self.borrow(fd)?)?),
             Effect::Lock { fd, how } => done(files::lock(self.borrow(fd)?, how)?),
             Effect::Pipe => {
@@ -104,6 +104,16 @@ impl Os {
             Effect::Signal { pinned, signal } => done(signals::send(self.borrow(pinned)?, signal)?),
             Effect::SignalGroup { group, signal } => done(signals::send_to_group(group, signal)?),
         })
+    }
+
+    fn on_disk(&self, effect: &Effect) -> io::Result<Answer> {
+        match effect {
+            Effect::Sync(fd) => self.file(*fd)?.sync_all().map(done),
+            Effect::Remove { at, path, dir } => {
+                Ok(done(files::remove(self.borrow(*at)?, path, *dir)?))
+            }
+            other => unreachable!("{other:?} does not wait for the disk"),
+        }
     }
 
     fn keep(&mut self, fd: OwnedFd) -> Fd {
