@@ -1,1 +1,33 @@
-//! Tests of the built binaries.
+//! Tests of the built binaries, on real processes and a real file system.
+//!
+//! Each file tells the stories of one behaviour, and all of them share [`fixture::Sandbox`].
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a fixture fails its test")]
+
+mod checkout;
+mod crashes;
+mod damaged_records;
+mod examples;
+mod fixture;
+mod harvest_caps;
+mod harvest_races;
+mod hostile_files;
+mod human_output;
+mod killing;
+mod logs;
+mod machine_output;
+mod notices;
+mod profiles;
+mod refusals;
+mod scheduling;
+mod terminal;
+mod thirteen_legs;
+
+#[test]
+fn every_test_file_is_a_module() {
+    for file in fixture::names_in(fixture::repository().join("tests")) {
+        if let Some(name) = file.strip_suffix(".rs").filter(|&name| name != "main") {
+            assert!(include_str!("main.rs").contains(&format!("mod {name};")), "{file} never runs");
+        }
+    }
+}
