@@ -32,8 +32,10 @@ impl Role {
         Launch { unset: vec![MARK_VARIABLE.to_owned()], stdin, stderr: log, ..launch }
     }
 
-    pub(crate) async fn start(&self, io: &Io, site: Fd, stdin: Option<Fd>) -> Result<Pid> {
-        let log = io.open(site, site::SUPERVISOR_LOG, Open::Append).await.ok();
+    /// Starts it with its standard error on the log in the directory `site`.
+    pub(crate) async fn start(&self, io: &Io, site: &str, stdin: Option<Fd>) -> Result<Pid> {
+        let log = format!("{site}/{}", site::SUPERVISOR_LOG);
+        let log = io.open(Fd::ROOT, log, Open::Append).await.ok();
         let started = io.spawn(self.launch(stdin, log)).await;
         io.close_all(log).await;
         started.doing("start the reaper")

@@ -42,18 +42,25 @@ impl Assignment {
 /// The whole life of a keeper. It succeeds only if it leaves no process behind.
 pub async fn keep(io: &Io, assignment: &Assignment) -> Result<()> {
     let signals = io.supervise().await.doing("supervise a leg")?;
+    io.with(signals, async {
+        let site = io.open(Fd::ROOT, &assignment.site, Open::Dir).await.doing("open the run")?;
+        io.with(site, keep_at(io, assignment, site, signals)).await
+    })
+    .await
+}
+
+async fn keep_at(io: &Io, assignment: &Assignment, site: Fd, signals: Fd) -> Result<()> {
     let me = process::identify_self(io).await.doing("identify the keeper")?;
     let owner = process::pin(io, assignment.owner).await.doing("find the keeper's owner")?;
-    let site = io.open(Fd::ROOT, &assignment.site, Open::Dir).await.doing("open the run")?;
     let mut keeper =
         Keeper { io, assignment, me, site, signals, owner, stop: None, facts: Facts::default() };
-    let kept = keeper.keep().await;
+    let mut kept = keeper.keep().await;
     if let Some(successor) = &assignment.successor
         && keeper.owner_has_died().await
     {
-        successor.start(io, site, None).await?;
+        kept = kept.and(successor.start(io, &assignment.site, None).await.map(drop));
     }
-    io.close_all([site, signals].into_iter().chain(keeper.owner)).await;
+    io.close_all(keeper.owner).await;
     kept
 }
 
@@ -167,7 +174,7 @@ impl Keeper<'_> {
             }
             until = match &mut phase {
                 Phase::Running { deadline } => *deadline,
-                Phase::Ending(ladder) if ladder.has_lasted(Ladder::LIMIT, now.instant) => {
+                Phase::Ending(ladder) if ladder.is_exhausted(now.instant) => {
                     self.leader_ended(None, true, now.wall);
                     return false;
                 }

@@ -12,12 +12,16 @@ pub const TERM_GRACE: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(320);
 
+/// Fewer than fit between the grace and the limit.
+const LEAST_HARD_PASSES: u32 = 16;
+
 /// An ending in progress. Its owner looks for victims and presses them, pass after pass.
 pub struct Ladder {
     began: Instant,
     warned: BTreeSet<Identity>,
     pause: Duration,
     next_pass: Instant,
+    hard_passes: u32,
 }
 
 impl Ladder {
@@ -25,7 +29,13 @@ impl Ladder {
     pub const LIMIT: Duration = Duration::from_secs(12);
 
     pub fn new(now: Instant) -> Ladder {
-        Ladder { began: now, warned: BTreeSet::new(), pause: FIRST_PAUSE, next_pass: now }
+        Ladder {
+            began: now,
+            warned: BTreeSet::new(),
+            pause: FIRST_PAUSE,
+            next_pass: now,
+            hard_passes: 0,
+        }
     }
 
     pub fn next_pass(&self) -> Instant {
@@ -36,8 +46,14 @@ impl Ladder {
         now.since(self.began) >= span
     }
 
+    /// Whether to give up. Time alone cannot say: a process that was suspended has tried nothing.
+    pub fn is_exhausted(&self, now: Instant) -> bool {
+        self.has_lasted(Ladder::LIMIT, now) && self.hard_passes >= LEAST_HARD_PASSES
+    }
+
     pub async fn press(&mut self, io: &Io, victims: &[Process], now: Instant) {
         let hard = self.has_lasted(TERM_GRACE, now);
+        self.hard_passes += u32::from(hard);
         // What a warned process starts is its way of cleaning up, and gets the rest of the grace.
         let tidying: BTreeSet<Pid> = (victims.iter())
             .filter(|victim| self.warned.contains(&victim.id))

@@ -43,9 +43,8 @@ impl Quiet {
 pub async fn sweep(io: &Io, site: Fd, domain: &Domain<'_>) -> Result<Quiet> {
     let me = process::identify_self(io).await.doing("identify this process")?;
     // The owner dies before the legs are listed, or it could start one that the list misses.
-    if domain.same_realm && domain.owner != me {
-        end_owner(io, domain.owner).await?;
-    }
+    let is_reaper = domain.same_realm && domain.owner != me;
+    let known = if is_reaper { end_owner(io, domain.owner).await? } else { BTreeSet::new() };
     let facts = journal::read(io, site).await.doing("read the journal")?;
     let open = facts.into_iter().filter(|(_, facts)| domain.same_realm && !facts.proved_quiet());
     let mut sweep = Sweep {
@@ -53,23 +52,29 @@ pub async fn sweep(io: &Io, site: Fd, domain: &Domain<'_>) -> Result<Quiet> {
         me,
         mark: format!("{MARK_VARIABLE}={}", domain.mark),
         legs: open.filter_map(|(label, facts)| Some((label, facts.started?))).collect(),
-        known: BTreeSet::new(),
+        known,
     };
     sweep.until_quiet(io).await.doing("scan the process table")
 }
 
-async fn end_owner(io: &Io, owner: Identity) -> Result<()> {
+/// Gives the descendants that it had, since its death cuts the only tie to some of them.
+async fn end_owner(io: &Io, owner: Identity) -> Result<BTreeSet<Identity>> {
     let Some(pinned) = process::pin(io, owner).await.doing("find the runner")? else {
-        return Ok(());
+        return Ok(BTreeSet::new());
     };
     io.mark(Mark::RunnerKilledByReaper);
+    let family = async {
+        let table = Table::scan(io, owner.started).await?;
+        table.family(io, Vec::from_iter(table.get(owner)), &[]).await
+    }
+    .await;
     let _ = io.signal(pinned, Signal::Kill).await;
     let until = io.now().await.instant + Ladder::LIMIT;
     let (gone, _) = io.with(pinned, io.wait(vec![pinned], Some(until))).await;
     if gone.is_empty() {
         return Err(Error::unavailable(format!("the runner, pid {}, outlives SIGKILL", owner.pid)));
     }
-    Ok(())
+    Ok(family.doing("scan the process table")?.iter().map(|process| process.id).collect())
 }
 
 struct Sweep<'a> {
@@ -101,7 +106,7 @@ impl Sweep<'_> {
                 continue;
             }
             clean_scans_owed = 2;
-            if ladder.has_lasted(Ladder::LIMIT, now) {
+            if ladder.is_exhausted(now) {
                 io.mark(Mark::QuietUnproven);
                 let all = self.legs.iter().map(|(label, _)| label.clone()).collect();
                 return Ok(Quiet { unproven: if ours.is_empty() { ambiguous } else { all } });

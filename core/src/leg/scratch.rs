@@ -159,10 +159,19 @@ pub async fn is_bare(io: &Io, dir: Fd) -> bool {
 }
 
 /// Whether the ignore file in `dir` is as we wrote it, rather than one of the leg's.
-pub async fn is_our_ignore_file(io: &Io, dir: Fd) -> bool {
-    let Ok(file) = io.open(dir, IGNORE_FILE, Open::Untrusted).await else { return false };
-    let text = io.with(file, durable::read_to_end(io, file, IGNORE_RULES.len())).await;
-    text.is_ok_and(|text| text == IGNORE_RULES)
+pub async fn is_our_ignore_file(io: &Io, dir: Fd) -> Result<bool, Errno> {
+    let file = match io.open(dir, IGNORE_FILE, Open::Untrusted).await {
+        Err(Errno::SYMLINK | Errno::NO_DEVICE) => return Ok(false),
+        opened => opened?,
+    };
+    io.with(file, async {
+        let meta = io.describe(file).await?;
+        // With a second name it may be anybody's file, and is not ours to read.
+        let may_be =
+            (meta.kind, meta.links, meta.size) == (FileKind::File, 1, IGNORE_RULES.len() as u64);
+        Ok(may_be && durable::read_to_end(io, file, IGNORE_RULES.len()).await? == IGNORE_RULES)
+    })
+    .await
 }
 
 /// Durably removes scratches that share `cwd`, then their parent if nothing else is in it. Gives,

@@ -1,7 +1,7 @@
 //! Notices when a run owes something that its runner will not deliver, and delivers it.
 //!
 //! There is no daemon. One reaper stands by for each run, keepers start more if the runner dies,
-//! and every reader tends the run that it reads.
+//! as does a runner that fails, and every reader tends the run that it reads.
 
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use crate::Result;
 use crate::effect::{Errno, Fd, Io, Lock, Open, Signal};
 use crate::error::Context;
 use crate::leg::{Recorder, process, site};
+use crate::role::Role;
 use crate::time::Instant;
 
 /// How often a reaper looks for a kill request while the runner lives.
@@ -41,7 +42,24 @@ pub enum Tended {
 
 /// Does what the run owes now, if nobody else is doing it.
 pub async fn tend(io: &Io, run: &Run, effort: Effort) -> Result<Tended> {
-    tend_with(io, run, Lock::Try, effort).await
+    let tended = tend_with(io, run, Lock::Try, effort).await?;
+    if tended == Tended::Finalized {
+        hand_over_notice(io, run).await?;
+    }
+    Ok(tended)
+}
+
+/// For a finalizer that will not stay: leaves a reaper behind if the notice is to be tried again.
+pub(super) async fn hand_over_notice(io: &Io, run: &Run) -> Result<()> {
+    let Some(delivery) = run.delivery(io).await? else { return Ok(()) };
+    match delivery.due_in(io.now().await.wall, Effort::Usual) {
+        Some(_) => summon(io, &run.path).await,
+        None => Ok(()),
+    }
+}
+
+pub(super) async fn summon(io: &Io, run_dir: &str) -> Result<()> {
+    Role::Reaper { run_dir: run_dir.to_owned() }.start(io, run_dir, None).await.map(drop)
 }
 
 async fn tend_with(io: &Io, run: &Run, how: Lock, effort: Effort) -> Result<Tended> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::control::{self, DEFAULT_KILL_GRACE};
 use super::finalize::finalize;
 use super::records::Plan;
-use super::{Effort, Run};
+use super::{Effort, Run, reaper};
 use crate::Result;
 use crate::effect::{Exit, Fd, Io, Lock, Pid, Reaped, Signal};
 use crate::error::Context;
@@ -23,17 +23,24 @@ const STOPPED_KEEPER_SLACK: Duration = Duration::from_secs(15);
 
 pub async fn run(io: &Io, run_dir: &str) -> Result<()> {
     let signals = io.supervise().await.doing("supervise a round")?;
-    io.with(signals, async {
-        let Some(run) = Run::open(io, run_dir.to_owned()).await? else { return Ok(()) };
-        run.using(io, async |run| {
-            let plan = run.plan(io).await?;
-            run.sync_inherited(io).await?;
-            Runner::new(io, run, &plan, signals).drive().await;
-            finalize(io, run, Recorder::Runner, Lock::Wait, Effort::Usual).await.map(drop)
+    let ran = io
+        .with(signals, async {
+            let Some(run) = Run::open(io, run_dir.to_owned()).await? else { return Ok(()) };
+            run.using(io, async |run| {
+                let plan = run.plan(io).await?;
+                run.sync_inherited(io).await?;
+                Runner::new(io, run, &plan, signals).drive().await;
+                finalize(io, run, Recorder::Runner, Lock::Wait, Effort::Usual).await?;
+                reaper::hand_over_notice(io, run).await
+            })
+            .await
         })
-        .await
-    })
-    .await
+        .await;
+    if ran.is_err() {
+        // The reaper that stood by may be dead.
+        let _ = reaper::summon(io, run_dir).await;
+    }
+    ran
 }
 
 struct Runner<'a> {
@@ -72,7 +79,7 @@ impl<'a> Runner<'a> {
 
     /// Each turn looks for a stop and then starts at most one leg, so none starts after a stop.
     async fn drive(mut self) {
-        while !(self.queue.is_empty() && self.keepers.is_empty()) {
+        while !(self.queue.is_empty() && self.keepers.is_empty() && self.strays.is_none()) {
             let (ready, now) = self.io.wait(vec![self.signals], self.next_wake()).await;
             if !ready.is_empty() {
                 if self.io.told_to_stop(self.signals).await {
@@ -157,14 +164,14 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// What this does not end by the time the last keeper exits is left to the final sweep.
+    /// Strays may have no mark and no recorded session, so only their subreaper can find them.
     async fn press_strays(&mut self, now: Instant) {
         let Some(ladder) = self.strays.as_mut().filter(|ladder| ladder.next_pass() <= now) else {
             return;
         };
         let keepers: Vec<Pid> = self.keepers.iter().map(|keeper| keeper.pid).collect();
         let found_any = ladder.press_descendants(self.io, self.run.job.runner, &keepers, now).await;
-        if !found_any || ladder.has_lasted(Ladder::LIMIT, now) {
+        if !found_any || ladder.is_exhausted(now) {
             self.strays = None;
         }
     }

@@ -7,7 +7,7 @@ use super::load::{self, Caller, Loaded};
 use super::records::{self, Job, Notifier, Plan, Summary};
 use super::{Home, Run, RunId};
 use crate::durable::{self, Batch};
-use crate::effect::{Errno, Fd, Identity, Io, Lock, Open};
+use crate::effect::{Errno, Fd, Identity, Io, Lock, Open, Signal};
 use crate::error::Context;
 use crate::leg::harvest::Caps;
 use crate::leg::tree::{self, Bounds};
@@ -86,6 +86,15 @@ async fn open_home(io: &Io, home: &Home) -> Result<Fd, Errno> {
     io.open(Fd::ROOT, &home.path, Open::Dir).await
 }
 
+/// A run that a power loss could still take away is not reported as accepted. It is too late to
+/// take it back, so its runner is ended before it starts, and the reaper closes the run.
+async fn confirm(io: &Io, run: Run) -> Result<Run> {
+    let Err(error) = run.sync_inherited(io).await else { return Ok(run) };
+    process::signal(io, run.job.runner, &[Signal::Kill]).await;
+    run.close(io).await;
+    Err(error.hint("no leg was started; submit again once the disk works"))
+}
+
 struct Submission<'a> {
     io: &'a Io,
     home: &'a Home,
@@ -124,10 +133,7 @@ impl Submission<'_> {
             filled
         }
         .await;
-        if let Ok(run) = &accepted {
-            // It is too late to refuse. The runner syncs again, and starts nothing until that works.
-            let _ = run.sync_inherited(io).await;
-        }
+        let accepted = async { confirm(io, accepted?).await }.await;
         io.close_all([gate_read, gate]).await;
         accepted
     }
@@ -136,7 +142,8 @@ impl Submission<'_> {
         let (io, run_dir) = (self.io, self.home.run_dir(&self.id));
         let mark = format!("{}-{:016x}", self.id, io.random().await);
         let runner = self.start_runner(dir, gate, &mark).await.doing("start the runner")?;
-        let reaper = Role::Reaper { run_dir }.start(io, dir, Some(gate)).await?;
+        let staged = format!("{}/{STAGING}/{}", self.home.path, self.id);
+        let reaper = Role::Reaper { run_dir }.start(io, &staged, Some(gate)).await?;
         Ok(Job {
             format: records::FORMAT,
             run_id: self.id.clone(),

@@ -81,9 +81,14 @@ impl Harvest<'_> {
         names.sort();
         if depth == 0
             && let Some(index) = names.iter().position(|name| name == scratch::IGNORE_FILE)
-            && scratch::is_our_ignore_file(self.io, dir).await
         {
-            names.remove(index);
+            let is_ours = scratch::is_our_ignore_file(self.io, dir).await;
+            if is_ours != Ok(false) {
+                names.remove(index);
+            }
+            if let Err(errno) = is_ours {
+                self.unopened(&format!("{path}/{}", scratch::IGNORE_FILE), errno)?;
+            }
         }
         self.entries += names.len();
         within(self.entries, self.caps.entries, "directory entries")?;
