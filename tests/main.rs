@@ -19,6 +19,7 @@ mod machine_output;
 mod notices;
 mod profiles;
 mod refusals;
+mod scenarios;
 mod scheduling;
 mod terminal;
 mod thirteen_legs;

@@ -1,1 +1,19 @@
-//! A seeded fault simulator.
+//! A seeded fault simulator for the protocols of pinfold.
+//!
+//! It touches no real file or process. Core's own code runs against a [`world::World`], under an
+//! [`executor::Executor`] that picks each step and injects each fault. A
+//! [`scenario::Scenario`] says what runs and what goes wrong: start there.
+
+pub mod choice;
+pub mod executor;
+pub mod fault;
+pub mod outside;
+pub mod round;
+pub mod sabotage;
+pub mod scenario;
+pub mod script;
+pub mod step;
+pub mod sweep;
+pub mod trace;
+pub mod violation;
+pub mod world;

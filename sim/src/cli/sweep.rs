@@ -1,0 +1,92 @@
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use clap::Args;
+use pinfold_core::mark::Mark;
+use pinfold_sim::sweep::{Extent, Sweep};
+use rustix::time::{ClockId, clock_gettime};
+use serde_json::json;
+
+use super::{Output, Subject};
+
+const FAILURES_SHOWN: usize = 10;
+const MAX_JOBS: i64 = 4096;
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    subject: Subject,
+    /// How many seeds to run
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u64).range(1..))]
+    seeds: u64,
+    /// Run for this long instead: 30s, 5m, 2h
+    #[arg(long = "for", value_name = "DURATION", conflicts_with = "seeds", value_parser = duration)]
+    span: Option<Duration>,
+    /// The first seed
+    #[arg(long, value_name = "SEED", default_value_t = 0)]
+    from: u64,
+    /// How many threads to use [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_JOBS))]
+    jobs: Option<u16>,
+}
+
+impl Arguments {
+    pub fn run(&self) -> Output {
+        let Arguments { subject: Subject { workload, sabotage }, from, .. } = *self;
+        let jobs = self.jobs.and_then(|jobs| NonZeroUsize::new(jobs.into()));
+        let jobs = jobs.or(std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
+        let extent = self.span.map_or(Extent::Seeds(self.seeds), Extent::Time);
+        let report = Sweep { workload, from, extent, jobs, sabotage }.run();
+
+        let cpu = clock_gettime(ClockId::ProcessCPUTime);
+        let cpu_seconds = cpu.tv_sec as f64 + cpu.tv_nsec as f64 / 1e9;
+        let (seeds, failed, tally) = (report.seeds, report.failed, &report.tally);
+        let faults: BTreeMap<_, _> =
+            tally.faults.iter().map(|(name, n)| (name.to_string(), *n)).collect();
+        let missed = Mark::ALL.iter().filter(|&&mark| !tally.marks.contains(mark));
+        let missed: Vec<String> = missed.map(|mark| format!("{mark:?}")).collect();
+
+        let millions = tally.effects as f64 / cpu_seconds / 1e6;
+        let mut lines = vec![
+            format!(
+                "{seeds} {workload} seeds from {from}: {} passed, {failed} failed",
+                seeds - failed
+            ),
+            format!(
+                "{} effects in {cpu_seconds:.2} CPU-seconds, {millions:.1} million a second",
+                tally.effects
+            ),
+            format!("faults: {}", counts(&faults)),
+            format!("waived: {}", counts(&tally.waivers)),
+            format!("marks never hit: {}", list(&missed)),
+        ];
+        let shown = report.failures.iter().take(FAILURES_SHOWN);
+        lines.extend(shown.map(|failure| format!("seed {}: {}", failure.seed, failure.violation)));
+        let data = json!({
+            "seeds": seeds, "from": from, "effects": tally.effects, "cpu_seconds": cpu_seconds,
+            "failed": failed, "failures": report.failures, "faults": faults,
+            "waivers": tally.waivers, "marks_never_hit": missed,
+        });
+        let first = report.failures.first();
+        let replay = first.map(|failure| self.subject.replay_command(&failure.seed.to_string()));
+        Output { data, lines, replay }
+    }
+}
+
+fn counts(counts: &BTreeMap<impl std::fmt::Display, u64>) -> String {
+    list(&counts.iter().map(|(name, count)| format!("{name} {count}")).collect::<Vec<_>>())
+}
+
+fn list(items: &[String]) -> String {
+    if items.is_empty() { "none".to_owned() } else { items.join(", ") }
+}
+
+/// A bare number is seconds.
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let span = match text.parse() {
+        Ok(seconds) => Some(Duration::from_secs(seconds)),
+        Err(_) => text.parse::<jiff::SignedDuration>().ok().and_then(|span| span.try_into().ok()),
+    };
+    span.filter(|span| !span.is_zero()).ok_or("give a time above zero, such as 30s, 5m or 2h")
+}

@@ -1,0 +1,144 @@
+//! What can go wrong, and how a scenario says when.
+//!
+//! The protocols are meant to survive any number of these, in any order. They are not meant to
+//! survive a disk that changes bytes which it has synced.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::step::{Pattern, first_word};
+use crate::world::Name;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// SIGKILL. Children and the page cache survive.
+    Crash,
+    /// SIGTERM from outside.
+    Terminate,
+    /// Takes no step, whatever signal it gets, short of SIGKILL.
+    Hang,
+    /// SIGSTOP.
+    Stop,
+    PowerLoss,
+    /// The step fails with EIO.
+    IoError,
+    /// A few bytes are left, so that one write is cut short.
+    DiskFull,
+    /// What the step is about to open becomes a symlink to a victim.
+    SwapSymlink,
+    SwapHardLink,
+    SwapFifo,
+    /// What the step is about to copy grows.
+    Grow,
+    /// From now on, strangers take pids as soon as they are free.
+    PidReuse,
+    /// From now on, init reaps nothing.
+    IdleInit,
+    ClockForward,
+    ClockBack,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fault {
+    pub what: Kind,
+    /// For the faults of a process: whichever takes the step, unless this says otherwise.
+    pub whom: Option<Who>,
+    /// For a hang, a stop or a full disk: until the calm, unless this says otherwise.
+    pub for_ms: Option<u64>,
+    pub when: When,
+}
+
+/// `ROLE`, or `ROLE LABEL`. The role `pinfold` is every process that runs core.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub struct Who {
+    role: String,
+    about: Option<String>,
+}
+
+impl Who {
+    pub fn matches(&self, name: &Name, runs_core: bool) -> bool {
+        (self.role == name.role || runs_core && self.role == "pinfold")
+            && self.about.as_ref().is_none_or(|about| name.about.as_deref() == Some(about))
+    }
+}
+
+impl From<String> for Who {
+    fn from(text: String) -> Who {
+        let (role, about) = first_word(&text);
+        Who { role: role.to_owned(), about: about.map(str::to_owned) }
+    }
+}
+
+impl From<Who> for String {
+    fn from(who: Who) -> String {
+        who.about.iter().fold(who.role, |role, about| format!("{role} {about}"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Before,
+    After,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Written", into = "Written")]
+pub enum When {
+    /// Milliseconds from the start.
+    At(u64),
+    /// The `nth` matching step, or the first after it that the fault can apply to.
+    Step { by: Option<Who>, side: Side, step: Pattern, nth: u32 },
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    at_ms: Option<u64>,
+    by: Option<Who>,
+    before: Option<Pattern>,
+    after: Option<Pattern>,
+    nth: Option<std::num::NonZeroU32>,
+}
+
+impl TryFrom<Written> for When {
+    type Error = &'static str;
+
+    fn try_from(Written { at_ms, by, before, after, nth }: Written) -> Result<When, Self::Error> {
+        let (side, step) = match (at_ms, before, after) {
+            (Some(ms), None, None) if by.is_none() && nth.is_none() => return Ok(When::At(ms)),
+            (None, Some(step), None) => (Side::Before, step),
+            (None, None, Some(step)) => (Side::After, step),
+            _ => return Err("give `at_ms` alone, or one of `before` and `after`"),
+        };
+        Ok(When::Step { by, side, step, nth: nth.map_or(1, u32::from) })
+    }
+}
+
+impl From<When> for Written {
+    fn from(when: When) -> Written {
+        match when {
+            When::At(ms) => Written { at_ms: Some(ms), ..Written::default() },
+            When::Step { by, side, step, nth } => {
+                let (before, after) =
+                    if side == Side::Before { (Some(step), None) } else { (None, Some(step)) };
+                Written {
+                    at_ms: None,
+                    by,
+                    before,
+                    after,
+                    nth: nth.try_into().ok().filter(|_| nth > 1),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! A round scenario, which is also the format of its file.
+
+use std::num::NonZeroUsize;
+
+use pinfold_core::leg::Label;
+use pinfold_core::round::DEFAULT_KILL_GRACE;
+use serde::{Deserialize, Serialize};
+
+use super::expect::Expected;
+use crate::fault::{Fault, When};
+use crate::scenario::WorkloadName;
+use crate::script::Action;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    pub workload: WorkloadName,
+    /// Seeds the order of steps and what a power loss keeps. Without it, the oldest process that
+    /// can run does, and a power loss keeps only what was synced.
+    pub schedule: Option<u64>,
+    pub max_concurrent: Option<NonZeroUsize>,
+    #[serde(default)]
+    pub stagger_ms: u64,
+    /// How the notify command takes its first calls. Later ones succeed. Absent, there is none.
+    pub notifier: Option<Vec<Reaction>>,
+    pub flaw: Option<Flaw>,
+    pub legs: Vec<Leg>,
+    #[serde(default)]
+    pub operator: Vec<Act>,
+    #[serde(default)]
+    pub faults: Vec<Fault>,
+    pub expect: Option<Expected>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Leg {
+    pub label: Label,
+    /// Legs that give the same name share a directory. By default each has its own.
+    pub cwd: Option<Label>,
+    #[serde(default = "default_timeout_s")]
+    pub timeout_s: u32,
+    /// Runs through a profile, with its brief on standard input and a declared variable.
+    #[serde(default)]
+    pub agent: bool,
+    pub script: Vec<Action>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reaction {
+    Succeed,
+    Fail,
+    Hang,
+}
+
+/// A mistake for which the manifest must be refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Flaw {
+    MissingBrief,
+    DuplicateKey,
+    /// Declares the variable that marks a run's processes.
+    ReservedVariable,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Act {
+    pub does: Command,
+    /// For `kill`.
+    #[serde(default = "default_grace_ms")]
+    pub grace_ms: u64,
+    pub when: When,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Kill,
+    Wait,
+    Status,
+    Output,
+    Reap,
+    /// Another program makes the run terminal, with no claim and no sync.
+    ForeignEnd,
+    EditBriefs,
+}
+
+fn default_timeout_s() -> u32 {
+    100
+}
+
+pub fn default_grace_ms() -> u64 {
+    DEFAULT_KILL_GRACE.as_millis() as u64
+}

@@ -1,0 +1,91 @@
+//! Everything that one simulation depends on. A seed draws a scenario, a file spells one out, and
+//! running one is a pure function.
+
+use std::fmt;
+
+use pinfold_core::Error;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::choice::Choices;
+use crate::executor::{Executor, Tally};
+use crate::round;
+use crate::sabotage::Sabotage;
+use crate::trace::Trace;
+use crate::violation::Violation;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum WorkloadName {
+    /// One round, from `submit` to its notice.
+    #[default]
+    Round,
+}
+
+impl fmt::Display for WorkloadName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(untagged)]
+pub enum Scenario {
+    Round(round::Scenario),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub sabotage: Option<Sabotage>,
+    pub trace: bool,
+}
+
+pub struct Outcome {
+    pub violation: Option<Violation>,
+    pub tally: Tally,
+    pub trace: Option<Trace>,
+}
+
+impl Scenario {
+    pub fn draw(workload: WorkloadName, seed: u64) -> Scenario {
+        let mut choices = Choices::seeded(seed);
+        match workload {
+            WorkloadName::Round => Scenario::Round(round::Scenario::draw(&mut choices)),
+        }
+    }
+
+    /// `file` is only for the error.
+    pub fn parse(file: &str, text: &str) -> Result<Scenario, Error> {
+        #[derive(Deserialize)]
+        struct Head {
+            workload: WorkloadName,
+        }
+        // Two passes, because a tagged enum would lose the line of a mistake.
+        match from_toml::<Head>(file, text)?.workload {
+            WorkloadName::Round => from_toml(file, text).map(Scenario::Round),
+        }
+    }
+
+    pub fn to_toml(&self) -> String {
+        toml::to_string(self).expect("a scenario is a table")
+    }
+
+    pub fn run(&self, Options { sabotage, trace }: Options) -> Outcome {
+        let Scenario::Round(round) = self;
+        let choices = round.schedule.map_or_else(Choices::uneventful, Choices::seeded);
+        let mut executor =
+            Executor::new(choices, sabotage.map(Sabotage::layer), trace.then(Trace::default));
+        let violation = round.play(&mut executor).err();
+        Outcome { violation, tally: executor.tally, trace: executor.trace }
+    }
+}
+
+fn from_toml<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, Error> {
+    toml::from_str(text).map_err(|mistake| {
+        let before = &text.as_bytes()[..mistake.span().map_or(0, |span| span.start)];
+        let line = before.split(|&byte| byte == b'\n').count() as u64;
+        let mut error = Error::invalid(format!("{file}:{line}: {}", mistake.message()));
+        (error.detail.file, error.detail.line) = (Some(file.to_owned()), Some(line));
+        error
+    })
+}

@@ -1,0 +1,165 @@
+//! Programs that are not pinfold: legs, what they fork, strangers.
+
+use std::rc::Rc;
+
+use pinfold_core::effect::{Errno, Exit, Fd};
+use serde::{Deserialize, Serialize};
+
+use crate::outside;
+use crate::world::disk::{Disk, Node};
+use crate::world::{Env, Name, OnTerm, Proc, World};
+
+/// One step of a script. Paths start at the script's directory: `""` is that, and `".."` its parent.
+/// A step that fails is skipped, and a script that runs out of steps exits 0.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Action {
+    /// Appends a line that no other step writes, creating the file and its directories.
+    Write(String),
+    Fill {
+        path: String,
+        bytes: u64,
+    },
+    /// Creates this many empty files in a directory.
+    Litter {
+        path: String,
+        files: u32,
+    },
+    /// A symlink to the victim file.
+    Symlink(String),
+    /// A symlink to the victim's directory.
+    SymlinkDir(String),
+    /// A hard link to the victim file.
+    HardLink(String),
+    Fifo(String),
+    /// Makes a file unreadable, or a directory read-only.
+    Restrict(String),
+    /// Moves something out of the way, as `git clean` or `rm -r` would.
+    Discard(String),
+    /// Writes this many bytes to standard output.
+    Print(usize),
+    SleepMs(u64),
+    /// Sleeps for ever.
+    Linger,
+    Fork(Vec<Action>),
+    NewSession,
+    NewGroup,
+    ClearEnv,
+    IgnoreTerm,
+    /// Exits with this code on SIGTERM.
+    TrapTerm(i32),
+    /// Stops itself with SIGSTOP.
+    Suspend,
+    /// Dies of SIGABRT.
+    Abort,
+    Exit(i32),
+}
+
+/// Whether any step of a script, or of what it forks, is of some kind.
+pub fn any_action(actions: &[Action], is_it: fn(&Action) -> bool) -> bool {
+    actions.iter().any(|action| match action {
+        Action::Fork(inner) if any_action(inner, is_it) => true,
+        _ => is_it(action),
+    })
+}
+
+pub struct Script {
+    /// The next is the last.
+    actions: Vec<Action>,
+    dir: Rc<str>,
+    /// In `Clock::elapsed_ms`.
+    pub(crate) wakes_ms: u64,
+}
+
+impl Script {
+    pub fn new(actions: &[Action], dir: &str) -> Script {
+        Script { actions: actions.iter().rev().cloned().collect(), dir: dir.into(), wakes_ms: 0 }
+    }
+
+    pub(crate) fn next_action(&mut self) -> Action {
+        self.actions.pop().unwrap_or(Action::Exit(0))
+    }
+
+    /// Gives the child, if the action was a fork.
+    pub(crate) fn act(
+        &mut self,
+        world: &mut World,
+        me: Proc,
+        action: &Action,
+    ) -> Option<(Proc, Script)> {
+        let process = &mut world.processes[me];
+        match action {
+            Action::Print(bytes) => drop(world.write(me, Fd(1), &vec![b'.'; *bytes])),
+            Action::SleepMs(ms) => self.wakes_ms = world.clock.elapsed_ms.saturating_add(*ms),
+            Action::Linger => self.wakes_ms = u64::MAX,
+            Action::Fork(actions) => {
+                let name = Name { role: "child", about: process.name.about.clone() };
+                let child = world.fork(me);
+                world.processes[child].name = name;
+                return Some((child, Script::new(actions, &self.dir)));
+            }
+            // `setsid` refuses a group's leader.
+            Action::NewSession if process.group == process.id.pid => {}
+            Action::NewSession => process.start_session(),
+            Action::NewGroup => process.group = process.id.pid,
+            Action::ClearEnv => process.env = Env::default(),
+            Action::IgnoreTerm => process.on_term = OnTerm::Ignore,
+            Action::TrapTerm(code) => process.on_term = OnTerm::Exit(*code),
+            Action::Suspend => process.stopped = true,
+            Action::Abort => world.exit(me, Exit::Signal(6)),
+            Action::Exit(code) => world.exit(me, Exit::Code(*code)),
+            _ => drop(self.change_files(&mut world.disk, me, action)),
+        }
+        None
+    }
+
+    fn change_files(&self, disk: &mut Disk, me: Proc, action: &Action) -> Result<(), Errno> {
+        let full = |path: &str| match path {
+            "" => self.dir.to_string(),
+            ".." => self.dir.rsplit_once('/').map_or("", |(parent, _)| parent).to_owned(),
+            _ => format!("{}/{path}", self.dir),
+        };
+        let existing =
+            |disk: &Disk, path| disk.find(Disk::ROOT, full(path)).ok_or(Errno::NOT_FOUND);
+        let mut append = |path, data: &[u8], zeros| {
+            let file =
+                existing(disk, path).or_else(|_| disk.put(Disk::ROOT, full(path), Node::file()))?;
+            // Harming the victim is for pinfold to be accused of.
+            if outside::contains(disk, file) {
+                Ok(())
+            } else {
+                disk.append(file, data, zeros).map(drop)
+            }
+        };
+        match action {
+            Action::Write(path) => append(
+                path,
+                format!("line {} of {}\n", self.actions.len(), me.index()).as_bytes(),
+                0,
+            ),
+            Action::Fill { path, bytes } => append(path, b"", *bytes),
+            Action::Litter { path, files } => (0..*files).try_for_each(|n| {
+                disk.put(Disk::ROOT, format!("{}/{n}", full(path)), Node::file()).map(drop)
+            }),
+            Action::Symlink(path) => {
+                disk.put(Disk::ROOT, full(path), outside::symlink(false)).map(drop)
+            }
+            Action::SymlinkDir(path) => {
+                disk.put(Disk::ROOT, full(path), outside::symlink(true)).map(drop)
+            }
+            Action::HardLink(path) => {
+                let path = full(path);
+                let place = disk.prepare(Disk::ROOT, path.as_bytes())?;
+                outside::link_victim(disk, place)
+            }
+            Action::Fifo(path) => disk.put(Disk::ROOT, full(path), Node::Fifo).map(drop),
+            Action::Restrict(path) => {
+                let ino = existing(disk, path)?;
+                disk[ino].restricted = !outside::contains(disk, ino);
+                Ok(())
+            }
+            Action::Discard(path) => outside::discard(disk, existing(disk, path)?),
+            _ => unreachable!("`act` handles the rest"),
+        }
+    }
+}

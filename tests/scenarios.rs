@@ -1,0 +1,68 @@
+//! The simulator over the scenario files, fixed seeds and every sabotage.
+
+use std::path::Path;
+
+use pinfold_core::mark::Mark;
+use pinfold_sim::sabotage::Sabotage;
+use pinfold_sim::scenario::{Options, Scenario, WorkloadName};
+use pinfold_sim::sweep::{Extent, Sweep};
+
+const ROUND: WorkloadName = WorkloadName::Round;
+
+#[test]
+fn every_scenario_file_ends_as_it_says() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../scenarios");
+    let files: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!files.is_empty());
+    let failure = |path: &Path| {
+        let (name, text) = (path.display().to_string(), std::fs::read_to_string(path).unwrap());
+        let violation = Scenario::parse(&name, &text).unwrap().run(Options::default()).violation?;
+        Some(format!("{name}: {violation}"))
+    };
+    assert_eq!(files.iter().filter_map(|path| failure(path)).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn fixed_seeds_break_no_invariant_and_pass_every_mark() {
+    let jobs = std::thread::available_parallelism().unwrap();
+    let extent = Extent::Seeds(3000);
+    let report = Sweep { workload: ROUND, from: 0, extent, jobs, sabotage: None }.run();
+    assert!(report.failures.is_empty(), "{:#?}", report.failures);
+    let missed = Mark::ALL.iter().filter(|&&mark| !report.tally.marks.contains(mark));
+    assert_eq!(missed.collect::<Vec<_>>(), Vec::<&Mark>::new());
+}
+
+#[test]
+fn every_sabotage_breaks_its_invariant_within_a_thousand_seeds() {
+    for &sabotage in Sabotage::all() {
+        let options = Options { sabotage: Some(sabotage), trace: false };
+        let is_caught = |seed| {
+            let violation = Scenario::draw(sabotage.workload(), seed).run(options).violation;
+            violation.is_some_and(|violation| violation.invariant.id == sabotage.breaks())
+        };
+        for from in [0, 1 << 20, 1 << 40] {
+            assert!(
+                (from..from + 1000).any(is_caught),
+                "{sabotage} got past the seeds from {from}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_seed_written_out_as_a_file_runs_the_same_and_shows_no_secret() {
+    let traced = |scenario: &Scenario| {
+        let outcome = scenario.run(Options { sabotage: None, trace: true });
+        (outcome.trace.unwrap(), outcome.tally.effects)
+    };
+    for seed in 0..50 {
+        let drawn = Scenario::draw(ROUND, seed);
+        let (trace, effects) = traced(&drawn);
+        let read_back = Scenario::parse("seed", &drawn.to_toml()).unwrap();
+        assert_eq!(traced(&read_back).0.digest(), trace.digest(), "seed {seed}");
+        assert_eq!(drawn.run(Options::default()).tally.effects, effects, "seed {seed}");
+        for secret in ["not-for-traces", "manifest_version"] {
+            assert!(trace.entries.iter().all(|entry| !entry.text.contains(secret)), "seed {seed}");
+        }
+    }
+}
