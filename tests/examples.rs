@@ -14,7 +14,7 @@ fn project() -> Sandbox {
     sandbox.sh(&format!(
         r#"cd project; mkdir docs; cp -r '{}/docs/examples' docs; git add -A; git commit -qm second
            printf '\n[[package]]\nname = "twice"\nversion = "2.0.0"\n' >>Cargo.lock
-           for n in 1 2 3; do echo "FIXME: step $n" >>tracked.txt; git commit -qam "$n"; done"#,
+           for n in 1 2 3; do printf "FIX%s\n" ME >>tracked.txt; git commit -qam "$n"; done"#,
         repository().display()
     ));
     sandbox
