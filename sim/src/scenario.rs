@@ -5,7 +5,7 @@ use std::fmt;
 
 use pinfold_core::Error;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::choice::Choices;
 use crate::executor::{Executor, Tally};
@@ -78,6 +78,15 @@ impl Scenario {
         let violation = round.play(&mut executor).err();
         Outcome { violation, tally: executor.tally, trace: executor.trace }
     }
+}
+
+/// For `deserialize_with`: refuses a number that would cost far more than any test needs.
+pub(crate) fn within<'de, D: Deserializer<'de>, const LEAST: u64, const MOST: u64>(
+    from: D,
+) -> Result<u64, D::Error> {
+    let number = u64::deserialize(from)?;
+    let refusal = || serde::de::Error::custom(format!("give a number from {LEAST} to {MOST}"));
+    (LEAST..=MOST).contains(&number).then_some(number).ok_or_else(refusal)
 }
 
 fn from_toml<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, Error> {

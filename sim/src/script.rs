@@ -6,6 +6,7 @@ use pinfold_core::effect::{Errno, Exit, Fd};
 use serde::{Deserialize, Serialize};
 
 use crate::outside;
+use crate::scenario::within;
 use crate::world::disk::{Disk, Node};
 use crate::world::{Env, Name, OnTerm, Proc, World};
 
@@ -18,12 +19,14 @@ pub enum Action {
     Write(String),
     Fill {
         path: String,
+        #[serde(deserialize_with = "within::<_, 0, 10_000_000>")]
         bytes: u64,
     },
     /// Creates this many empty files in a directory.
     Litter {
         path: String,
-        files: u32,
+        #[serde(deserialize_with = "within::<_, 0, 1000>")]
+        files: u64,
     },
     /// A symlink to the victim file.
     Symlink(String),
@@ -37,7 +40,7 @@ pub enum Action {
     /// Moves something out of the way, as `git clean` or `rm -r` would.
     Discard(String),
     /// Writes this many bytes to standard output.
-    Print(usize),
+    Print(#[serde(deserialize_with = "within::<_, 0, 1_000_000>")] u64),
     SleepMs(u64),
     /// Sleeps for ever.
     Linger,
@@ -89,7 +92,7 @@ impl Script {
     ) -> Option<(Proc, Script)> {
         let process = &mut world.processes[me];
         match action {
-            Action::Print(bytes) => drop(world.write(me, Fd(1), &vec![b'.'; *bytes])),
+            Action::Print(bytes) => drop(world.write(me, Fd(1), &vec![b'.'; *bytes as usize])),
             Action::SleepMs(ms) => self.wakes_ms = world.clock.elapsed_ms.saturating_add(*ms),
             Action::Linger => self.wakes_ms = u64::MAX,
             Action::Fork(actions) => {

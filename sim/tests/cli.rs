@@ -63,6 +63,7 @@ fn a_typo_in_a_scenario_is_refused_with_its_line() {
     let head = "workload = 'round'\nlegs = [{ label = 'a', script = [] }]\n";
     for typo in [
         "fault = []",
+        "stagger_ms = 1_000_000_000",
         "faults = [{ what = 'crsh', when = { at_ms = 1 } }]",
         "faults = [{ what = 'crash', when = { after = 'renam round.json' } }]",
         "faults = [{ what = 'crash', when = { at_ms = 1, after = 'sync' } }]",

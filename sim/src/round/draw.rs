@@ -159,7 +159,7 @@ impl Draw<'_> {
             5 => Action::Fifo(path),
             6 => Action::Restrict(path),
             7 => Action::Fill { path, bytes: CAPS.bytes - 1 + u64::from(self.choices.choose(3)) },
-            8 => Action::Litter { path, files: 4 + self.choices.choose(CAPS.entries as u32) },
+            8 => Action::Litter { path, files: 4 + self.choices.index(CAPS.entries) as u64 },
             9 => Action::Write("sub/deep/deeper/x".to_owned()),
             10 => Action::Discard(path),
             11 => Action::Discard(root),

@@ -46,9 +46,8 @@ impl Scenario {
     }
 
     fn longest_ms(&self) -> u64 {
-        let leg_ms =
-            |leg: &scenario::Leg| (u64::from(leg.timeout_s) * 1000).saturating_add(self.stagger_ms);
-        self.legs.iter().map(leg_ms).fold(SETTLING_MS, u64::saturating_add)
+        let leg_ms = |leg: &scenario::Leg| leg.timeout_s * 1000 + self.stagger_ms;
+        SETTLING_MS + self.legs.iter().map(leg_ms).sum::<u64>()
     }
 }
 
@@ -57,11 +56,11 @@ impl Round<'_> {
         operator::submit(executor, self.scenario);
         executor.run(self, CALM_MS)?;
         let missed = executor.calm();
-        let limit_ms = CALM_MS.saturating_add(self.scenario.longest_ms());
+        let limit_ms = CALM_MS + self.scenario.longest_ms();
         executor.run(self, limit_ms)?;
         if self.judge.is_abandoned(&executor.world) {
             operator::run(executor, &mut self.judge, Command::Reap, 0);
-            executor.run(self, limit_ms.saturating_add(SETTLING_MS))?;
+            executor.run(self, limit_ms + SETTLING_MS)?;
         }
         self.judge.at_rest(&executor.world, &executor.tally)?;
         if let Some(expected) = &self.scenario.expect {

@@ -27,7 +27,7 @@ pub fn submit(executor: &mut Executor, scenario: &Scenario) {
         stagger: Duration::from_millis(scenario.stagger_ms),
         notify: scenario.notifier.iter().map(|_| project::NOTIFIER.to_owned()).collect(),
         caps: project::CAPS,
-        log_limit_bytes: project::LOG_LIMIT_BYTES as u64,
+        log_limit_bytes: project::LOG_LIMIT_BYTES,
     };
     executor.start(Name::new("submit"), async move |io| {
         let caller = Caller { cwd: project::DIR.to_owned(), ..Caller::default() };

@@ -22,7 +22,7 @@ pub const VARIABLE: (&str, &str) = ("TOKEN", "not-for-traces");
 /// Small, so that short scripts reach them.
 pub const CAPS: Caps =
     Caps { files: 6, bytes: 4096, entries: 12, depth: 2, path_bytes: 64, listing_bytes: 1024 };
-pub const LOG_LIMIT_BYTES: usize = 1000;
+pub const LOG_LIMIT_BYTES: u64 = 1000;
 
 impl Leg {
     pub fn cwd_path(&self) -> String {

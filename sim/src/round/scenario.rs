@@ -1,14 +1,16 @@
 //! A round scenario, which is also the format of its file.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use pinfold_core::leg::Label;
 use pinfold_core::round::DEFAULT_KILL_GRACE;
-use serde::{Deserialize, Serialize};
+use pinfold_core::round::load::manifest::MAX_LEGS;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::expect::Expected;
 use crate::fault::{Fault, When};
-use crate::scenario::WorkloadName;
+use crate::scenario::{WorkloadName, within};
 use crate::script::Action;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,11 +21,12 @@ pub struct Scenario {
     /// can run does, and a power loss keeps only what was synced.
     pub schedule: Option<u64>,
     pub max_concurrent: Option<NonZeroUsize>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "within::<_, 0, 60_000>")]
     pub stagger_ms: u64,
     /// How the notify command takes its first calls. Later ones succeed. Absent, there is none.
     pub notifier: Option<Vec<Reaction>>,
     pub flaw: Option<Flaw>,
+    #[serde(deserialize_with = "distinct_legs")]
     pub legs: Vec<Leg>,
     #[serde(default)]
     pub operator: Vec<Act>,
@@ -38,8 +41,8 @@ pub struct Leg {
     pub label: Label,
     /// Legs that give the same name share a directory. By default each has its own.
     pub cwd: Option<Label>,
-    #[serde(default = "default_timeout_s")]
-    pub timeout_s: u32,
+    #[serde(default = "default_timeout_s", deserialize_with = "within::<_, 1, 3600>")]
+    pub timeout_s: u64,
     /// Runs through a profile, with its brief on standard input and a declared variable.
     #[serde(default)]
     pub agent: bool,
@@ -87,7 +90,16 @@ pub enum Command {
     EditBriefs,
 }
 
-fn default_timeout_s() -> u32 {
+fn distinct_legs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Leg>, D::Error> {
+    let legs = Vec::<Leg>::deserialize(from)?;
+    let labels: BTreeSet<&Label> = legs.iter().map(|leg| &leg.label).collect();
+    if labels.len() == legs.len() && (1..=MAX_LEGS).contains(&legs.len()) {
+        return Ok(legs);
+    }
+    Err(serde::de::Error::custom(format!("give 1 to {MAX_LEGS} legs, each with its own label")))
+}
+
+fn default_timeout_s() -> u64 {
     100
 }
 

@@ -272,15 +272,15 @@ impl Judge<'_> {
 
 impl Truth<'_> {
     pub(super) fn is_overdue(&self, world: &World) -> bool {
-        world.clock.elapsed_ms >= self.began_ms + u64::from(self.leg.timeout_s) * 1000
+        world.clock.elapsed_ms >= self.began_ms + self.leg.timeout_s * 1000
     }
 }
 
-fn printed(script: &[Action]) -> usize {
+fn printed(script: &[Action]) -> u64 {
     let bytes = |action: &Action| match action {
         Action::Print(bytes) => *bytes,
         Action::Fork(script) => printed(script),
         _ => 0,
     };
-    script.iter().map(bytes).fold(0, usize::saturating_add)
+    script.iter().map(bytes).sum()
 }
