@@ -91,8 +91,10 @@ impl Sweep<'_> {
     async fn until_quiet(&mut self, io: &Io) -> Result<Quiet, Errno> {
         let mut now = io.now().await.instant;
         let mut ladder = Ladder::new(now);
-        // A scan can miss a child forked while it ran, so a live leg's absence is checked twice.
-        let mut clean_scans_owed = if self.legs.is_empty() { 1 } else { 2 };
+        // A scan can miss a child forked while it ran, so absence is checked twice. Only the owner,
+        // having reaped its keepers, can know that nothing is left to fork.
+        let is_still = self.legs.is_empty() && self.me == self.domain.owner;
+        let mut clean_scans_owed = if is_still { 1 } else { 2 };
         loop {
             let since = if self.domain.same_realm { self.domain.owner.started } else { 0 };
             let table = Table::scan(io, since).await?;

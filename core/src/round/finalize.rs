@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::records::{self, End, Summary};
-use super::run::State;
+use super::run::{MAX_RECORD_BYTES, State};
 use super::{Effort, Run, notice};
 use crate::Result;
-use crate::durable::{self, Batch, IfTaken};
+use crate::durable::{self, IfTaken};
 use crate::effect::{Errno, Fd, Io, Lock, Open, Pid};
 use crate::error::Context;
 use crate::leg::quiesce::{self, Domain};
@@ -115,12 +115,20 @@ impl<'a> Claim<'a> {
         };
         if end.recorded_by.is_none() {
             io.mark(Mark::LateFacts);
-            // Another program's write, which may be anything but durable.
-            let mut batch = Batch::default();
-            let added = batch.add_path(io, run.dir, records::END).await;
-            added.and(batch.finish(io).await).doing("sync the run's end")?;
-            run.sync_inherited(io).await?;
+            self.secure_foreign(&end).await.doing("make the run's end durable")?;
         }
         Ok(end)
+    }
+
+    /// A sync cannot vouch for another program's bytes, since an earlier one may have failed, so they
+    /// are written again. An end that makes no sense may be half written, and is left as it is.
+    async fn secure_foreign(&self, end: &End) -> Result<(), Errno> {
+        let Claim { io, run, .. } = *self;
+        if *end == End::unknown() {
+            return io.sync(run.dir).await;
+        }
+        let bytes = durable::read_file(io, run.dir, records::END, MAX_RECORD_BYTES).await?;
+        durable::publish_all(io, run.dir, vec![(records::END.to_owned(), bytes)], IfTaken::Replace)
+            .await
     }
 }

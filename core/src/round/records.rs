@@ -142,7 +142,7 @@ impl fmt::Display for Outcome {
     }
 }
 
-/// The terminal latch: created once, by anyone, and never replaced.
+/// The terminal latch: created once, by anyone, and never changed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct End {
     /// An open vocabulary, since another program may have written it.

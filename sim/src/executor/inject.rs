@@ -70,6 +70,13 @@ impl Injector {
         }
     }
 
+    /// An I/O error goes last, since another fault may keep the step from being taken.
+    fn next_due(&self) -> Option<usize> {
+        let due = self.armed.iter().enumerate().filter(|(_, armed)| armed.is_due);
+        let is_error = |armed: &Armed| matches!(&armed.happening, Happening::Fault(fault) if fault.what == Kind::IoError);
+        due.min_by_key(|(_, armed)| is_error(armed)).map(|(index, _)| index)
+    }
+
     pub fn alarm_ms(&self) -> Option<u64> {
         let starts = self.armed.iter().filter_map(|armed| match armed.when {
             When::At(ms) => Some(ms),
@@ -123,7 +130,7 @@ impl Executor {
         next: Option<&Effect>,
     ) -> Option<Errno> {
         let mut failure = None;
-        while let Some(index) = self.injector.armed.iter().position(|armed| armed.is_due) {
+        while let Some(index) = self.injector.next_due() {
             let mut armed = self.injector.armed.remove(index);
             let step = by.zip(next).filter(|(by, _)| self.world.processes[*by].can_step());
             match &armed.happening {

@@ -163,7 +163,7 @@ impl Judge<'_> {
                     "the run became terminal before it was durably complete"
                 );
                 self.require_claim(world, by, ino)?;
-                self.check_end(disk, ino)
+                if replaced.is_some() { Ok(()) } else { self.check_end(disk, ino) }
             }
             records::NOTICE => self.require_claim(world, by, ino),
             records::KILL => {
@@ -197,7 +197,8 @@ impl Judge<'_> {
                     || records::parse::<LegRecord>(disk, old).is_none()
             }
             records::SUMMARY => !self.completions.contains(&old),
-            records::END | records::CLAIM => false,
+            records::END => disk.contents(old) == disk.contents(new),
+            records::CLAIM => false,
             _ => true,
         };
         require!(I23, may_replace, "{} was final, and was written again", name_of(disk, new));

@@ -31,7 +31,9 @@ impl Judge<'_> {
         let disk = &world.disk;
         let end = self.file(disk, records::END).filter(|&end| disk.has_durable_path(end));
         let end = end.ok_or_else(|| I24.broken("a notice came before the durable end"))?;
-        require!(I24, disk.is_durable(end), "a notice came before the end's bytes were durable");
+        // An end that makes no sense reads the same after any power loss.
+        let is_lasting = disk.is_durable(end) || records::parse::<End>(disk, end).is_none();
+        require!(I24, is_lasting, "a notice came before the end's bytes were durable");
         let is_complete = self.complete(disk).is_some_and(|summary| disk.is_durable(summary));
         require!(I24, is_complete, "a notice came before the round was durably complete");
         let notice: Notice =
