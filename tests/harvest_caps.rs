@@ -8,9 +8,11 @@ use crate::fixture::{Next, Round, Sandbox, Victim, assert_has, files_below, leg}
 
 const MAX_BYTES: u64 = 256 << 20;
 
-/// The excess goes into `z`, which is reached after the verdict, beside a link to the victim.
+/// The excess goes into `bulk`, which sorts before the verdict, beside a link to the victim.
 fn script(fill: &str) -> String {
-    format!(r#"set -e; verdict; cd "$out"; ln -s "$SANDBOX/victim" link; mkdir z; cd z; {fill}"#)
+    format!(
+        r#"set -e; verdict; cd "$out"; ln -s "$SANDBOX/victim" link; mkdir bulk; cd bulk; {fill}"#
+    )
 }
 
 #[track_caller]
@@ -31,7 +33,7 @@ fn one_file_too_many() {
 
     assert_stopped_at(&round, &victim, "1024 files");
     assert_eq!(round.artifacts().len(), 1024);
-    assert_eq!(files_below(&round.scratch("a").join("z")).len(), 1024);
+    assert_eq!(files_below(&round.scratch("a").join("bulk")).len(), 1024);
 }
 
 #[test]
@@ -53,7 +55,7 @@ fn too_many_bytes() {
 
     assert_stopped_at(&round, &victim, &format!("{MAX_BYTES} bytes"));
     assert_eq!(round.artifacts(), ["a/verdict.md"], "a truncated copy was kept");
-    assert_eq!(round.scratch("a").join("z/big").metadata().unwrap().len(), MAX_BYTES);
+    assert_eq!(round.scratch("a").join("bulk/big").metadata().unwrap().len(), MAX_BYTES);
 }
 
 #[test]
@@ -61,7 +63,8 @@ fn a_file_that_grows_as_fast_as_it_is_copied() {
     let sandbox = Sandbox::new();
     let victim = Victim::new(&sandbox);
     let round = sandbox.abandoned_round(&script("touch growing"));
-    let growing = File::options().write(true).open(round.scratch("a").join("z/growing")).unwrap();
+    let growing =
+        File::options().write(true).open(round.scratch("a").join("bulk/growing")).unwrap();
     let mut size = 0;
     round.finalize_stepwise(|effect| {
         if let Effect::Copy { max, .. } = effect {
@@ -84,7 +87,7 @@ fn too_deep() {
     let round = sandbox.run(&[leg("a", &script(&format!("mkdir -p {deep}; touch {deep}x")))], 1);
 
     assert_stopped_at(&round, &victim, "32 nested directories");
-    assert!(round.scratch("a").join(format!("z/{deep}x")).exists());
+    assert!(round.scratch("a").join(format!("bulk/{deep}x")).exists());
 }
 
 #[test]

@@ -63,4 +63,6 @@ pub struct Meta {
     pub links: u64,
     pub size: u64,
     pub executable: bool,
+    /// The user who owns it, unless that is this process's own or root.
+    pub other_owner: Option<u32>,
 }

@@ -14,6 +14,7 @@ use rustix::fs::{
     ResolveFlags, SeekFrom, Stat,
 };
 use rustix::io::{Result, retry_on_intr};
+use rustix::process::geteuid;
 
 const OWNER_READ_WRITE: Mode = Mode::RUSR.union(Mode::WUSR);
 /// A disk merges requests that arrive together. More threads than this gain nothing.
@@ -58,6 +59,7 @@ fn meta(stat: &Stat) -> Meta {
         links: stat.st_nlink as _,
         size: stat.st_size.unsigned_abs(),
         executable: Mode::from_raw_mode(stat.st_mode).contains(Mode::XUSR),
+        other_owner: Some(stat.st_uid).filter(|&uid| uid != 0 && uid != geteuid().as_raw()),
     }
 }
 

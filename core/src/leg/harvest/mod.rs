@@ -92,6 +92,7 @@ impl Harvest<'_> {
         }
         self.entries += names.len();
         within(self.entries, self.caps.entries, "directory entries")?;
+        let mut subdirs = Vec::new();
         for name in &names {
             let path = format!("{path}/{}", name::as_text(name, &names));
             within(self.in_scratch(&path).len(), self.caps.path_bytes, "bytes in one path")?;
@@ -100,17 +101,28 @@ impl Harvest<'_> {
                     Renamed { path: self.listed(&path)?, original_hex: name::as_hex(name) };
                 self.receipt.detail.renamed.push(renamed);
             }
-            self.visit(dir, name, &path, depth).await?;
+            match self.io.stat(dir, name).await {
+                Ok(checked) if checked.kind == FileKind::Dir => subdirs.push((name, checked, path)),
+                Ok(checked) => self.visit(dir, name, checked, &path, depth).await?,
+                Err(errno) => self.unopened(&path, errno)?,
+            }
+        }
+        // Files come first, so that a verdict is saved before a folder of logs can reach a cap.
+        for (name, checked, path) in subdirs {
+            self.visit(dir, name, checked, &path, depth).await?;
         }
         Ok(())
     }
 
-    async fn visit(&mut self, dir: Fd, name: &OsStr, path: &str, depth: usize) -> Result<(), Halt> {
+    async fn visit(
+        &mut self,
+        dir: Fd,
+        name: &OsStr,
+        checked: Meta,
+        path: &str,
+        depth: usize,
+    ) -> Result<(), Halt> {
         let io = self.io;
-        let checked = match io.stat(dir, name).await {
-            Ok(meta) => meta,
-            Err(errno) => return self.unopened(path, errno),
-        };
         if let Some(reason) = refusal(checked) {
             return self.skip(path, reason);
         }
@@ -249,6 +261,8 @@ impl Harvest<'_> {
             (receipt.artifacts, receipt.detail.bytes) = (Vec::new(), 0);
             receipt.fail(format!("cannot copy into {}/{}: {errno}", site::ARTIFACTS, self.label));
         }
+        receipt.artifacts.sort();
+        receipt.detail.skipped.sort_by(|a, b| a.path.cmp(&b.path));
         receipt.detail.files = receipt.artifacts.len();
         let saw_anything = receipt.detail.files + receipt.detail.skipped.len() > 0;
         if receipt.state != HarvestState::Failed && saw_anything {

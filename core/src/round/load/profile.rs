@@ -5,7 +5,7 @@ use super::place::clip;
 use super::program::{SYSTEM_PROMPT_VARIABLE, check_exec_string};
 use super::snapshot::Wanted;
 use super::{Caller, Place, Placed, path, text, yaml};
-use crate::effect::Io;
+use crate::effect::{Fd, Io, Open};
 use crate::{Error, Result};
 
 pub const MAX_BYTES: usize = 1 << 20;
@@ -44,7 +44,11 @@ pub async fn find(io: &Io, caller: &Caller, folder: &str, name: &str) -> Result<
     for (root, file) in projects.chain(caller.config_dir.clone().map(|root| (root, &in_config))) {
         let path = path::join(&root, file);
         let wanted = Wanted { what: "profile", path: &path, max_bytes: MAX_BYTES };
-        if let Some(source) = wanted.read_if_present(io).await? {
+        if let Some((meta, source)) = wanted.read_if_present(io).await? {
+            if meta.other_owner.is_some() && meta.other_owner != other_owner(io, folder).await {
+                return Err(Error::invalid(format!("the profile {path} belongs to another user"))
+                    .hint("if you trust it, copy it to .pinfold/agents beside the manifest"));
+            }
             return parse(&path, &source, &root);
         }
     }
@@ -53,6 +57,13 @@ pub async fn find(io: &Io, caller: &Caller, folder: &str, name: &str) -> Result<
         "create {in_project} in {folder} or a folder above it{}",
         personal.map(|path| format!(", or {path}")).unwrap_or_default()
     )))
+}
+
+/// Anyone can plant a profile in a shared folder above the manifest, such as /tmp. Whoever owns the
+/// manifest's own folder could change the manifest anyway.
+async fn other_owner(io: &Io, folder: &str) -> Option<u32> {
+    let dir = io.open(Fd::ROOT, folder, Open::Dir).await.ok()?;
+    io.with(dir, io.describe(dir)).await.ok()?.other_owner
 }
 
 /// Reads the profile that was saved at `path` as `source`. A relative program starts at `root`.

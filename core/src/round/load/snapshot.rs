@@ -20,19 +20,16 @@ pub(super) struct Wanted<'a> {
 
 impl Wanted<'_> {
     pub async fn read(self, io: &Io) -> Result<Vec<u8>> {
-        self.read_if_present(io).await?.ok_or_else(|| self.failure(Errno::NOT_FOUND))
+        Ok(self.read_if_present(io).await?.ok_or_else(|| self.failure(Errno::NOT_FOUND))?.1)
     }
 
-    pub async fn read_if_present(self, io: &Io) -> Result<Option<Vec<u8>>> {
+    pub async fn read_if_present(self, io: &Io) -> Result<Option<(Meta, Vec<u8>)>> {
         let fd = match io.open(Fd::ROOT, self.path, Open::Read).await {
             Err(Errno::NOT_FOUND | Errno::NOT_DIR) => return Ok(None),
             opened => opened.map_err(|errno| self.failure(errno))?,
         };
-        io.with(fd, async {
-            self.admit(io, fd).await?;
-            self.contents(io, fd).await.map(Some)
-        })
-        .await
+        io.with(fd, async { Ok(Some((self.admit(io, fd).await?, self.contents(io, fd).await?))) })
+            .await
     }
 
     /// Asked of the open file, so that the answer is about what will be read.

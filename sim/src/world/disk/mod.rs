@@ -126,7 +126,7 @@ impl Disk {
             Node::Fifo => (FileKind::Special, 0),
         };
         let id = FileId { device: 1, inode: ino.0.into() };
-        Meta { id, kind, links, size, executable: inode.executable }
+        Meta { id, kind, links, size, executable: inode.executable, other_owner: None }
     }
 
     pub fn create(&mut self, place: Place, node: Node) -> Result<Ino, Errno> {

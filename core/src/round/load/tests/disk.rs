@@ -39,8 +39,10 @@ impl Disk {
         let (bytes, inode) = (bytes.into(), self.inodes.len());
         let id = FileId { device: 1, inode: inode as u64 };
         let size = bytes.len() as u64;
-        self.inodes
-            .push((Meta { id, kind: FileKind::File, links: 1, size, executable: false }, bytes));
+        self.inodes.push((
+            Meta { id, kind: FileKind::File, links: 1, size, executable: false, other_owner: None },
+            bytes,
+        ));
         self.paths.insert(path.into(), inode);
         &mut self.inodes[inode].0
     }

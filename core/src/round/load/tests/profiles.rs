@@ -59,6 +59,16 @@ fn the_nearest_profile_wins_and_a_cwd_has_no_say() {
 }
 
 #[test]
+fn a_profile_that_a_stranger_planted_above_the_manifest_is_refused() {
+    let mut disk = Disk::new();
+    disk.file("/.pinfold/agents/a.md", "---\nmodel: sh\n---\n").other_owner = Some(7);
+    assert_refused(leg(&mut disk, ""), &format!("{MANIFEST}:3: legs[0].agent"), "another user");
+    let folder = disk.file("/p/rounds", "");
+    (folder.kind, folder.other_owner) = (crate::effect::FileKind::Dir, Some(7));
+    assert_eq!(leg(&mut disk, "").unwrap().program, "/bin/sh");
+}
+
+#[test]
 fn a_folder_that_a_path_backs_out_of_is_not_above_it() {
     assert_eq!(path::upward("/a/tree/../r/."), ["/a/tree/../r", "/a/tree/..", "/a/tree/../.."]);
     assert_eq!(path::upward("/"), ["/"]);
