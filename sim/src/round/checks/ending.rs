@@ -114,7 +114,9 @@ impl Judge<'_> {
     pub(super) fn on_power_loss(&mut self, world: &World) -> Verdict {
         let disk = &world.disk;
         (self.lost_power, self.kill_due_ms) = (true, None);
-        self.legs.iter_mut().for_each(|truth| truth.is_snapshot_current = false);
+        for truth in &mut self.legs {
+            (truth.is_snapshot_current, truth.is_ambiguous) = (false, false);
+        }
         for (file, bytes) in &self.settled {
             let lasts = disk.has_durable_path(*file)
                 && disk.contents(*file).is_some_and(|now| now.bytes() == bytes);
