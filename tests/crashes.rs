@@ -104,3 +104,18 @@ fn a_keeper_dies_and_only_its_own_leg_goes_with_it() {
     assert_has!(round.record("other"), {"status": "succeeded", "recorded_by": "runner"});
     assert_eq!(round.artifacts(), ["bereft/verdict.md", "other/verdict.md"]);
 }
+
+#[test]
+fn the_state_directory_is_deleted_mid_round() {
+    let sandbox = Sandbox::new();
+    let round = sandbox.submit(&[leg("a", "verdict; ready; hold")]);
+    sandbox.hear("a");
+    let (runner, reaper) = (round.runner(), round.reaper());
+    std::fs::rename(sandbox.home(), sandbox.path("deleted")).unwrap();
+    // The keeper may still be publishing the leg's first record.
+    while std::fs::remove_dir_all(sandbox.path("deleted")).is_err() {}
+    sandbox.release(1);
+
+    [runner, reaper, sandbox.keeper("a")].into_iter().for_each(Process::await_exit);
+    assert!(round.scratch("a").join("verdict.md").exists(), "the only copy was removed");
+}

@@ -4,7 +4,7 @@ use std::fs::File;
 
 use pinfold_core::effect::Effect;
 
-use crate::fixture::{Next, Round, Sandbox, Victim, assert_has, files_below, leg};
+use crate::fixture::{Next, PINFOLD, Round, Sandbox, Victim, assert_has, files_below, finish, leg};
 
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -97,4 +97,17 @@ fn too_many_entries() {
     let round = sandbox.run(&[leg("a", &script("seq 16384 | xargs touch"))], 1);
 
     assert_stopped_at(&round, &victim, "16384 directory entries");
+}
+
+#[test]
+fn many_files_are_harvested_with_few_descriptors() {
+    let sandbox = Sandbox::new();
+    let briefs = ["a.sh", "b.sh", "c.sh", "d.sh"];
+    for brief in briefs {
+        sandbox.write(brief, r#"cd "$LIONAGI_LEG_ARTIFACTS"; touch $(seq 200)"#);
+    }
+    let script =
+        format!(r#"ulimit -n 256; exec "$0" new {} --model sh --run --json"#, briefs.join(" "));
+    let data = finish(&mut sandbox.command("sh", &["-c", &script, PINFOLD])).exits(0).data();
+    assert_eq!(sandbox.round(&data).artifacts().len(), 800);
 }

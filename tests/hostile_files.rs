@@ -49,6 +49,16 @@ fn hard_links_are_refused() {
 }
 
 #[test]
+fn the_only_copy_of_a_hard_linked_file_is_not_destroyed() {
+    let sandbox = Sandbox::new();
+    let round = sandbox.run(&[leg("a", r#"verdict; cd "$out"; echo mine >one; ln one two"#)], 0);
+
+    assert_eq!(round.artifacts(), ["a/verdict.md"]);
+    assert_has!(round.record("a")["scratch_left"], {"path": round.scratch("a")});
+    assert_eq!(std::fs::read(round.scratch("a").join("two")).unwrap(), b"mine\n");
+}
+
+#[test]
 fn a_fifo_does_not_stall_the_harvest() {
     assert_skips("mkfifo pipe", &[("pipe", "skipped_special")]);
 }

@@ -80,3 +80,12 @@ fn a_profile_in_the_legs_own_tree_is_never_used() {
     sandbox.write("tree/.pinfold/agents/mine.md", "---\ncommand: [\"false\"]\n---\n");
     run_agent(&sandbox, "true", b"brief", &json!({})).exits(0);
 }
+
+#[test]
+fn a_script_runs_under_the_interpreter_that_it_names() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.sh", "#!/usr/bin/env  cat \r\nnot shell\r\n");
+    finish(&mut sandbox.command(PINFOLD, &["new", "a.sh", "--model", "sh", "--run"])).exits(0);
+    sandbox.write("b.sh", "#!/no/such/shell\ntrue\n");
+    finish(&mut sandbox.command(PINFOLD, &["new", "b.sh", "--model", "sh", "--run"])).exits(2);
+}

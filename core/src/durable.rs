@@ -63,21 +63,32 @@ pub async fn ensure_dir(io: &Io, path: &str) -> Result<Fd, Errno> {
 }
 
 /// Descriptors waiting to be synced together, which costs little more than syncing one.
-#[derive(Default)]
 #[must_use = "call `finish`"]
 pub struct Batch {
     pending: Vec<Fd>,
+    width: usize,
     failure: Option<Errno>,
 }
 
+impl Default for Batch {
+    fn default() -> Batch {
+        Batch::one_of(1)
+    }
+}
+
 impl Batch {
-    /// A few batches at once must fit under the usual limit of 1,024 descriptors.
+    /// How many descriptors a process holds open for syncing.
     const WIDTH: usize = 128;
+
+    /// One of that many which are being filled at once.
+    pub fn one_of(batches: usize) -> Batch {
+        Batch { pending: Vec::new(), width: Batch::WIDTH.div_ceil(batches), failure: None }
+    }
 
     /// Takes over `fd`, and closes it once it is synced.
     pub async fn add(&mut self, io: &Io, fd: Fd) {
         self.pending.push(fd);
-        if self.pending.len() == Batch::WIDTH {
+        if self.pending.len() == self.width {
             self.drain(io).await;
         }
     }

@@ -58,7 +58,7 @@ impl Verb {
             Effect::Read { .. } => Verb::Read,
             Effect::Write { .. } => Verb::Write,
             Effect::Copy { .. } => Verb::Copy,
-            Effect::Flush(_) => Verb::Flush,
+            Effect::Flush(_) | Effect::Reserve { .. } => Verb::Flush,
             Effect::Sync(_) => Verb::Sync,
             Effect::List { .. } => Verb::List,
             Effect::MakeDir { .. } => Verb::Mkdir,
@@ -98,6 +98,7 @@ pub fn subject<'a>(world: &'a World, by: Proc, effect: &'a Effect) -> &'a [u8] {
         Effect::Close(fd)
         | Effect::Describe(fd)
         | Effect::Flush(fd)
+        | Effect::Reserve { fd, .. }
         | Effect::Sync(fd)
         | Effect::AllowChanges(fd)
         | Effect::Read { fd, .. }

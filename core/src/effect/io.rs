@@ -135,6 +135,11 @@ impl Io {
         let _ = self.ask(Effect::Flush(fd)).await;
     }
 
+    /// Not every file system can, so nothing may depend on it.
+    pub async fn reserve(&self, fd: Fd, bytes: u64) {
+        let _ = self.ask(Effect::Reserve { fd, bytes }).await;
+    }
+
     pub async fn sync(&self, fd: Fd) -> Result<()> {
         ask!(self, Effect::Sync(fd))
     }

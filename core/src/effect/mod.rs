@@ -73,6 +73,11 @@ pub enum Effect {
     },
     /// Starts writing a file out, so that a later `Sync` is quick. Promises nothing.
     Flush(Fd),
+    /// `fallocate`: sets space aside for a file to grow into. Its size does not change.
+    Reserve {
+        fd: Fd,
+        bytes: u64,
+    },
     /// `fsync`: makes durable a file's contents, or a directory's entries. After a failure, the
     /// contents that were pending stay readable but may never reach the disk.
     Sync(Fd),

@@ -11,7 +11,7 @@ use super::quiesce::Quiet;
 use super::scratch::{self, Expected, Missing, Scratch};
 use super::{Label, LegRecord, LegSpec, LegStatus, Recorder, site};
 use crate::Result;
-use crate::durable::{self, IfTaken};
+use crate::durable::{self, Batch, IfTaken};
 use crate::effect::{Errno, Fd, Io, Open, concurrently};
 use crate::error::Context;
 use crate::mark::Mark;
@@ -42,6 +42,10 @@ pub async fn collect(io: &Io, quiet: &Quiet, of: &Collection<'_>) -> Result<Vec<
     let verdicts = of.close_all(io, &facts).await;
     journal::commit(io, of.site, &verdicts).await.doing("record the legs")?;
     of.publish_records(io).await.doing("publish the leg records")
+}
+
+fn reason_to_keep(facts: &Facts) -> Option<&'static str> {
+    facts.receipt.as_ref()?.reason_to_keep()
 }
 
 impl Collection<'_> {
@@ -93,11 +97,13 @@ impl Collection<'_> {
         let (scratch, Some(expected)) = self.scratch(spec, facts) else { return Ok(receipt) };
         let held_files = facts.cleared.as_ref().is_some_and(|cleared| cleared.held_files);
         let mut vanished = false;
+        let unsynced = Batch::one_of(self.legs.len().min(HARVESTS_AT_ONCE));
         match scratch.open(io, expected).await {
             Ok(dir) => {
                 let copying = async {
                     vanished = held_files && scratch::is_bare(io, dir).await;
-                    harvest::harvest(io, quiet, dir, artifacts, &spec.label, self.caps).await
+                    harvest::harvest(io, quiet, dir, artifacts, &spec.label, self.caps, unsynced)
+                        .await
                 };
                 receipt = io.with(dir, copying).await?;
             }
@@ -119,9 +125,6 @@ impl Collection<'_> {
 
     /// Removes each scratch that has been saved, and gives every leg's verdict.
     async fn close_all(&self, io: &Io, facts: &FactsByLeg) -> FactsByLeg {
-        let failed = |facts: &Facts| {
-            facts.receipt.as_ref().is_some_and(|receipt| receipt.state == HarvestState::Failed)
-        };
         let mut by_cwd: BTreeMap<&str, Vec<&LegSpec>> = BTreeMap::new();
         for spec in self.legs {
             if facts[&spec.label].closed.is_some() {
@@ -132,7 +135,7 @@ impl Collection<'_> {
         }
         let closings = by_cwd.into_iter().map(async |(cwd, specs)| {
             let (kept, saved): (Vec<_>, Vec<_>) =
-                specs.into_iter().partition(|spec| failed(&facts[&spec.label]));
+                specs.into_iter().partition(|spec| reason_to_keep(&facts[&spec.label]).is_some());
             let scratches: Vec<_> =
                 saved.iter().map(|spec| self.scratch(spec, &facts[&spec.label])).collect();
             let removals =
@@ -155,7 +158,7 @@ impl Collection<'_> {
     async fn kept_reason(&self, io: &Io, spec: &LegSpec, facts: &Facts) -> Option<String> {
         let path = self.scratch(spec, facts).0.path();
         let is_there = io.stat(Fd::ROOT, path).await != Err(Errno::NOT_FOUND);
-        is_there.then(|| "kept, because the harvest failed".to_owned())
+        reason_to_keep(facts).filter(|_| is_there).map(str::to_owned)
     }
 
     fn verdict(&self, spec: &LegSpec, facts: &Facts, left: Option<String>) -> (Label, Facts) {

@@ -252,7 +252,11 @@ impl Keeper<'_> {
 
     /// Only this process knows how the leg ended, so it outwaits a full disk.
     async fn commit_until_stopped(&mut self) -> Result<(), Errno> {
-        while self.commit().await.is_err() {
+        while let Err(errno) = self.commit().await {
+            // The run has been deleted.
+            if errno == Errno::NOT_FOUND {
+                return Err(errno);
+            }
             self.io.mark(Mark::FactRetried);
             let until = self.io.now().await.instant + COMMIT_RETRY;
             if self.wait(Vec::new(), until).await.stop.is_some() {

@@ -16,6 +16,8 @@ use crate::role::Role;
 use crate::time::Timestamp;
 use crate::{Error, Result};
 
+/// Set aside, so that legs still start and record their ends on a disk that has filled.
+const JOURNAL_BYTES_PER_LEG: u64 = 4096;
 const STAGED_BOUNDS: Bounds = Bounds { entries: 1024, depth: 1 };
 
 #[derive(Clone, Debug)]
@@ -180,6 +182,9 @@ impl Submission<'_> {
             for name in site::DIRS {
                 io.make_dir(dir, name).await?;
             }
+            let journal = io.open(dir, site::JOURNAL, Open::CREATE).await?;
+            io.reserve(journal, JOURNAL_BYTES_PER_LEG * job.legs_total as u64).await;
+            batch.add(io, journal).await;
             for (name, bytes) in self.files(job) {
                 batch.create(io, dir, &name, bytes).await?;
             }
@@ -211,7 +216,6 @@ impl Submission<'_> {
             (records::JOB, durable::encode(job)),
             // Made now, so that a disk that fills up later cannot prevent a claim.
             (records::CLAIM, Vec::new()),
-            (site::JOURNAL, Vec::new()),
         ];
         let of_legs = self.loaded.legs.iter().flat_map(|leg| {
             let label = &leg.spec.label;

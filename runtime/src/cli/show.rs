@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use console::{Style, style};
+use pinfold_core::leg::harvest::HarvestState;
 use pinfold_core::leg::{LegRecord, LegSpec, LegStatus, site};
 use pinfold_core::round::read::{LegEntry, LegProgress, Output, Status, Unavailable};
+use pinfold_core::round::records::Delivery;
 use pinfold_core::round::survey::{Listing, Reaping, Trouble};
 use pinfold_core::time::{Timestamp, between};
 
@@ -57,6 +59,10 @@ pub fn headline(status: &Status) -> Vec<String> {
             "The notice was not delivered: {}. `pinfold reap` tries again.",
             inert(error)
         ));
+    }
+    let is_sending = |notice: &Delivery| !notice.delivered && notice.error.is_none();
+    if status.terminal && status.notice.as_ref().is_some_and(is_sending) {
+        lines.push("The notice is still being sent.".to_owned());
     }
     if let Some(error) = &status.finalize_error {
         lines.push(format!("It cannot be finalized yet: {}", inert(error)));
@@ -148,12 +154,13 @@ fn leg_row(entry: &LegEntry) -> [String; 5] {
         ];
     };
     let state = leg.status.map_or_else(|| "started".to_owned(), |status| status.to_string());
+    let lost = (leg.harvest_state == Some(HarvestState::Failed)).then_some("harvest failed");
     [
         label,
         colour(leg.status).apply_to(state).to_string(),
         span(leg.started_at, leg.finished_at),
         leg.artifacts.as_ref().map(|files| files.len().to_string()).unwrap_or_default(),
-        inert(leg.reason.as_deref().unwrap_or_default()),
+        inert(&Vec::from_iter(leg.reason.as_deref().into_iter().chain(lost)).join("; ")),
     ]
 }
 
@@ -166,6 +173,9 @@ fn warnings(leg: &LegRecord) -> Vec<String> {
         warnings.extend(shown.map(|skip| format!("skipped {} ({})", skip.path, skip.reason)));
         let more = detail.skipped.len().saturating_sub(SKIPS_SHOWN);
         warnings.extend((more > 0).then(|| format!("skipped {more} more")));
+    }
+    if leg.started_at.is_some() && leg.harvest_state == Some(HarvestState::DirAbsent) {
+        warnings.push("its scratch was removed while it ran, with whatever was in it".to_owned());
     }
     warnings.extend(leg.scratch_left.iter().map(|left| format!("{}: {}", left.path, left.reason)));
     warnings.extend(leg.log_error.clone());

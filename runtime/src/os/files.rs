@@ -10,8 +10,8 @@ use nix::libc;
 use pinfold_core::effect::{FileId, FileKind, Lock, Meta, Open};
 use rustix::buffer::spare_capacity;
 use rustix::fs::{
-    self, Access, AtFlags, FileType, FlockOperation, Mode, OFlags, RawDir, RenameFlags,
-    ResolveFlags, SeekFrom, Stat,
+    self, Access, AtFlags, FallocateFlags, FileType, FlockOperation, Mode, OFlags, RawDir,
+    RenameFlags, ResolveFlags, SeekFrom, Stat,
 };
 use rustix::io::{Result, retry_on_intr};
 use rustix::process::geteuid;
@@ -80,6 +80,10 @@ pub fn flush(fd: BorrowedFd<'_>) -> io::Result<()> {
     let status =
         unsafe { libc::sync_file_range(fd.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
     Ok(nix::errno::Errno::result(status).map(drop)?)
+}
+
+pub fn reserve(fd: BorrowedFd<'_>, bytes: u64) -> Result<()> {
+    fs::fallocate(fd, FallocateFlags::KEEP_SIZE, 0, bytes)
 }
 
 pub fn list(dir: BorrowedFd<'_>, max: usize) -> Result<Vec<OsString>> {

@@ -75,6 +75,7 @@ impl Os {
                 Answer::Number(io::copy(&mut self.file(from)?.take(max), &mut self.file(to)?)?)
             }
             Effect::Flush(fd) => done(files::flush(self.borrow(fd)?)?),
+            Effect::Reserve { fd, bytes } => done(files::reserve(self.borrow(fd)?, bytes)?),
             Effect::Sync(_) | Effect::Remove { .. } => self.on_disk(&effect)?,
             Effect::List { dir, max } => Answer::Names(files::list(self.borrow(dir)?, max)?),
             Effect::MakeDir { at, path } => done(files::make_dir(self.borrow(at)?, &path)?),

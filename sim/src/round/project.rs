@@ -26,7 +26,7 @@ pub const LOG_LIMIT_BYTES: u64 = 1000;
 
 impl Leg {
     pub fn cwd_path(&self) -> String {
-        format!("/work/{}", self.cwd.as_ref().unwrap_or(&self.label))
+        format!("/trees/{}", self.cwd.as_ref().unwrap_or(&self.label))
     }
 
     pub fn brief_path(&self) -> String {

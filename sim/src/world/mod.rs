@@ -168,7 +168,9 @@ impl World {
             Effect::Read { fd, max } => self.read(by, *fd, *max).map(Answer::Bytes),
             Effect::Write { fd, data } => self.write(by, *fd, data).map(Answer::Number),
             Effect::Copy { from, to, max } => self.copy(by, *from, *to, *max).map(Answer::Number),
-            Effect::Flush(fd) => self.inode(by, *fd).map(|_| Answer::Done),
+            Effect::Flush(fd) | Effect::Reserve { fd, .. } => {
+                self.inode(by, *fd).map(|_| Answer::Done)
+            }
             Effect::Sync(fd) => self.sync(by, *fd).map(done),
             Effect::List { dir, max } => self.list(by, *dir, *max).map(Answer::Names),
             Effect::MakeDir { at, path } => self.make_dir(by, *at, path.as_bytes()).map(done),

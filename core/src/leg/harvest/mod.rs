@@ -6,6 +6,7 @@
 mod name;
 mod receipt;
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
 pub use receipt::{Caps, HarvestDetail, HarvestState, Receipt, Renamed, SkipReason, Skipped};
@@ -13,7 +14,7 @@ pub use receipt::{Caps, HarvestDetail, HarvestState, Receipt, Renamed, SkipReaso
 use super::quiesce::Quiet;
 use super::{Label, scratch, site, tree};
 use crate::durable::Batch;
-use crate::effect::{Errno, Fd, FileKind, Io, Meta, Open};
+use crate::effect::{Errno, Fd, FileId, FileKind, Io, Meta, Open};
 use crate::mark::Mark;
 
 /// The disk writes one piece out while the next is copied.
@@ -28,6 +29,7 @@ pub async fn harvest(
     artifacts: Fd,
     label: &Label,
     caps: &Caps,
+    unsynced: Batch,
 ) -> Result<Receipt, Errno> {
     let mut harvest = Harvest {
         io,
@@ -36,7 +38,8 @@ pub async fn harvest(
         label,
         receipt: Receipt::nothing(HarvestState::DirEmpty),
         made_dirs: Vec::new(),
-        unsynced: Batch::default(),
+        unsynced,
+        names_seen: BTreeMap::new(),
         entries: 0,
         listing_bytes: 0,
     };
@@ -66,6 +69,8 @@ struct Harvest<'a> {
     receipt: Receipt,
     made_dirs: Vec<String>,
     unsynced: Batch,
+    /// Of each file that has more than one.
+    names_seen: BTreeMap<FileId, u64>,
     entries: usize,
     listing_bytes: usize,
 }
@@ -124,6 +129,11 @@ impl Harvest<'_> {
     ) -> Result<(), Halt> {
         let io = self.io;
         if let Some(reason) = refusal(checked) {
+            if reason == SkipReason::Hardlink {
+                let seen = self.names_seen.entry(checked.id).or_default();
+                *seen += 1;
+                self.receipt.detail.skipped_an_only_copy |= *seen == checked.links;
+            }
             return self.skip(path, reason);
         }
         let fd = match io.open(dir, name, Open::Untrusted).await {

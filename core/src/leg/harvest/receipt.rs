@@ -55,6 +55,17 @@ impl Receipt {
         Receipt { state, detail: HarvestDetail::default(), artifacts: Vec::new() }
     }
 
+    /// Why the scratch must not be removed, if it must not.
+    pub fn reason_to_keep(&self) -> Option<&'static str> {
+        match self.state {
+            HarvestState::Failed => Some("kept, because the harvest failed"),
+            _ if self.detail.skipped_an_only_copy => {
+                Some("kept, because it has the only copy of a hard-linked file")
+            }
+            _ => None,
+        }
+    }
+
     /// Keeps the first reason given.
     pub fn fail(&mut self, reason: impl Into<String>) {
         self.state = HarvestState::Failed;
@@ -67,6 +78,9 @@ pub struct HarvestDetail {
     pub files: usize,
     pub bytes: u64,
     pub skipped: Vec<Skipped>,
+    /// A hard-linked file has all its names in the scratch, which is therefore kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skipped_an_only_copy: bool,
     /// Files and directories whose names were not UTF-8.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub renamed: Vec<Renamed>,

@@ -108,12 +108,16 @@ impl Loader<'_> {
             place.refuse("the leg has no `model` or `agent`", hint)
         })?;
         let resolved = self.resolver.resolve(&choice.value, &env.0).await;
-        let invocation = resolved.map_err(|error| choice.place.blame(error))?;
+        let mut invocation = resolved.map_err(|error| choice.place.blame(error))?;
         invocation.check_size(&env.0).map_err(|error| place.blame(error))?;
         let cleaned_script = match invocation.brief_as {
             BriefAs::Script => text::clean_script(&brief.value, &saved.bytes)?,
             BriefAs::Stdin => None,
         };
+        if invocation.brief_as == BriefAs::Script {
+            let script = cleaned_script.as_deref().unwrap_or(&saved.bytes);
+            invocation.follow_shebang(self.io, script).await.map_err(|e| brief.place.blame(e))?;
+        }
         let spec = LegSpec {
             label,
             cwd: cwd.value,

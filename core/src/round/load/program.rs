@@ -50,6 +50,26 @@ impl Invocation {
         }
     }
 
+    /// A bash script often runs under a plainer shell without failing, and without working. The line
+    /// is read as Linux reads it: an interpreter, then at most one argument.
+    pub(super) async fn follow_shebang(&mut self, io: &Io, script: &[u8]) -> Result<()> {
+        let first_line = script.split(|&byte| byte == b'\n').next().unwrap_or_default();
+        let Some(line) = first_line.strip_prefix(b"#!") else { return Ok(()) };
+        let line = String::from_utf8_lossy(line);
+        let (interpreter, argument) =
+            line.trim().split_once([' ', '\t']).unwrap_or((line.trim(), ""));
+        if !interpreter.starts_with('/') || !io.can_run(interpreter).await {
+            return Err(Error::invalid(format!(
+                "its interpreter, `{}`, cannot be run",
+                clip(interpreter)
+            ))
+            .hint("correct its `#!` line, or remove that to use /bin/sh"));
+        }
+        self.program = interpreter.to_owned();
+        self.args.splice(..0, Some(argument.trim().to_owned()).filter(|word| !word.is_empty()));
+        Ok(())
+    }
+
     /// Refuses now what `exec` would refuse later. `env` is what the leg declares.
     pub fn check_size(&self, env: &BTreeMap<String, String>) -> Result<()> {
         let entries = env.iter().chain(&self.variables).map(|(k, v)| k.len() + "=".len() + v.len());
