@@ -13,6 +13,8 @@ use crate::{Error, ErrorKind, Result};
 pub const RUNS: &str = "runs";
 /// Where a run is put together. It is accepted by being renamed into `runs`.
 pub const STAGING: &str = "staging";
+/// Where a run is taken apart. It ceases to exist by being renamed into here.
+pub const TRASH: &str = "trash";
 
 /// `YYYYMMDDTHHMMSS-xxxxxx`, in UTC. Ids sort by time, to the millisecond.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -63,7 +65,11 @@ impl Home {
 
     /// Newest first.
     pub async fn run_ids(&self, io: &Io) -> Result<Vec<RunId>> {
-        let path = format!("{}/{RUNS}", self.path);
+        self.ids_in(io, RUNS).await
+    }
+
+    pub(super) async fn ids_in(&self, io: &Io, dir: &str) -> Result<Vec<RunId>> {
+        let path = format!("{}/{dir}", self.path);
         let names = match io.open(Fd::ROOT, &path, Open::Dir).await {
             Ok(dir) => io.with(dir, io.list(dir, usize::MAX)).await,
             Err(Errno::NOT_FOUND) => Ok(Vec::new()),

@@ -5,12 +5,14 @@
 
 mod control;
 mod finalize;
+pub mod gc;
 mod home;
 pub mod load;
 mod notice;
 pub mod read;
 pub(crate) mod reaper;
 pub mod records;
+mod retry;
 mod run;
 pub(crate) mod runner;
 mod submit;
@@ -19,5 +21,6 @@ pub mod survey;
 pub use control::{DEFAULT_KILL_GRACE, Waited, kill, request_kill, wait};
 pub use home::{Home, RunId};
 pub use reaper::{Effort, Tended, tend};
+pub use retry::retry;
 pub use run::Run;
 pub use submit::{Options, submit, submit_loaded};

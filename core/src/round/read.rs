@@ -6,12 +6,12 @@ use serde_json::Value;
 use super::records::{self, Delivery, Outcome, Plan};
 use super::run::MAX_RECORD_BYTES;
 use super::{Effort, Run, RunId, tend};
-use crate::Result;
 use crate::durable;
 use crate::effect::{Errno, Io, Pid};
 use crate::error::Context;
 use crate::leg::{Label, LegRecord, LegStatus, journal, site};
 use crate::time::Timestamp;
+use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Status {
@@ -23,6 +23,8 @@ pub struct Status {
     pub terminal: bool,
     pub outcome: Option<Outcome>,
     pub manifest: String,
+    /// The run whose unsuccessful legs this one runs again.
+    pub retry_of: Option<RunId>,
     pub legs_total: usize,
     pub submitted_at: Timestamp,
     pub kill_requested_at: Option<Timestamp>,
@@ -51,6 +53,7 @@ pub async fn peek(io: &Io, run: &Run) -> Result<Status> {
         finished_at: end.as_ref().and_then(|end| end.finished_at),
         status: end.map_or_else(|| "running".to_owned(), |end| end.status),
         manifest: run.job.manifest.clone(),
+        retry_of: run.job.retry_of.clone(),
         legs_total: run.job.legs_total,
         submitted_at: run.job.submitted_at,
         kill_requested_at: run.kill_request(io).await?.map(|kill| kill.kill_requested_at),
@@ -142,6 +145,16 @@ pub async fn output(io: &Io, run: &Run) -> Result<Output> {
     artifacts.sort();
     let round = summary.map(|(_, summary)| Round { summary, leg_records }).into();
     Ok(Output { status, artifacts, artifacts_state, round })
+}
+
+pub async fn leg_record(io: &Io, run: &Run, label: &Label) -> Result<LegRecord> {
+    read_record(io, run, &site::record(label)).await.map_err(|(why, detail)| {
+        let kind = match why {
+            Unavailable::NotFound => ErrorKind::NotFound,
+            Unavailable::Unreadable | Unavailable::Malformed => ErrorKind::Unavailable,
+        };
+        Error::new(kind, format!("run {}: {detail}", run.job.run_id))
+    })
 }
 
 async fn read_record<T: serde::de::DeserializeOwned>(

@@ -35,6 +35,7 @@ pub struct Job {
     pub reaper: Identity,
     pub mark: String,
     pub notifier: Option<Notifier>,
+    pub retry_of: Option<RunId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

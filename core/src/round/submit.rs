@@ -157,6 +157,7 @@ impl Submission<'_> {
             reaper: process::identify(io, reaper).await.doing("identify the reaper")?,
             mark,
             notifier: self.notifier.clone(),
+            retry_of: self.loaded.retry_of.clone(),
         })
     }
 

@@ -59,7 +59,7 @@ pub async fn reap(io: &Io, home: &Home) -> Result<Reaping> {
     Ok(Reaping { reaped: reaped.into_iter().flatten().collect(), failed })
 }
 
-async fn visit<T>(
+pub(super) async fn visit<T>(
     io: &Io,
     home: &Home,
     ids: Vec<RunId>,

@@ -8,6 +8,7 @@ mod place;
 pub mod profile;
 mod program;
 mod snapshot;
+pub(super) mod stored;
 mod text;
 mod yaml;
 
@@ -19,6 +20,7 @@ pub use program::{Choice, Invocation, Resolver, SYSTEM_PROMPT_VARIABLE, find_pro
 pub use snapshot::MAX_BRIEF_BYTES;
 use snapshot::{Briefs, Wanted};
 
+use super::RunId;
 use crate::effect::Io;
 use crate::leg::{ARTIFACTS_VARIABLE, BriefAs, LegSpec};
 use crate::{Error, Result};
@@ -37,6 +39,16 @@ pub struct Caller {
 }
 
 impl Caller {
+    pub(super) fn check_environment(&self) -> Result<()> {
+        if self.has_artifacts_variable {
+            let problem =
+                format!("{ARTIFACTS_VARIABLE} is already set, and each leg needs its own");
+            let hint = format!("run it as `env -u {ARTIFACTS_VARIABLE} pinfold ...`");
+            return Err(Error::invalid(problem).hint(hint));
+        }
+        Ok(())
+    }
+
     /// Known when the settings are in their usual place. Good enough for a hint, and no more.
     fn home(&self) -> Option<&str> {
         self.config_dir.as_deref()?.strip_suffix("/.config/pinfold")
@@ -48,6 +60,8 @@ pub struct Loaded {
     pub path: String,
     pub source: Vec<u8>,
     pub legs: Vec<LoadedLeg>,
+    /// The run that they were read from, if not from the files themselves.
+    pub retry_of: Option<RunId>,
 }
 
 pub struct LoadedLeg {
@@ -70,11 +84,7 @@ pub async fn load(io: &Io, caller: &Caller, path: &str) -> Result<Loaded> {
 
 /// Loads `source` as if it were saved at `path`.
 pub async fn load_source(io: &Io, caller: &Caller, path: &str, source: Vec<u8>) -> Result<Loaded> {
-    if caller.has_artifacts_variable {
-        let problem = format!("{ARTIFACTS_VARIABLE} is already set, and each leg needs its own");
-        let hint = format!("run it as `env -u {ARTIFACTS_VARIABLE} pinfold ...`");
-        return Err(Error::invalid(problem).hint(hint));
-    }
+    caller.check_environment()?;
     let mut loader = Loader {
         io,
         resolver: Resolver::new(io, caller, path::folder(path)),
@@ -85,7 +95,7 @@ pub async fn load_source(io: &Io, caller: &Caller, path: &str, source: Vec<u8>) 
     for leg in manifest::parse(path, &source, caller.home())? {
         legs.push(loader.leg(leg).await?);
     }
-    Ok(Loaded { path: path.to_owned(), source, legs })
+    Ok(Loaded { path: path.to_owned(), source, legs, retry_of: None })
 }
 
 struct Loader<'a> {
