@@ -5,10 +5,12 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a fixture fails its test")]
 
 mod checkout;
+mod completions;
 mod crashes;
 mod damaged_records;
 mod examples;
 mod fixture;
+mod gc;
 mod harvest_caps;
 mod harvest_races;
 mod hostile_files;
@@ -16,13 +18,16 @@ mod human_output;
 mod killing;
 mod logs;
 mod machine_output;
+mod mcp;
 mod notices;
 mod profiles;
 mod refusals;
+mod retry;
 mod scenarios;
 mod scheduling;
 mod terminal;
 mod thirteen_legs;
+mod worktrees;
 
 #[test]
 fn every_test_file_is_a_module() {

@@ -69,3 +69,21 @@ fn the_largest_round_fits_the_usual_descriptor_limit() {
     assert_eq!(sandbox.round(&sandbox.json(&["status", "last"]).data()).artifacts().len(), 64);
     sandbox.assert_quiet();
 }
+
+#[test]
+fn staggered_legs_overlap_but_none_starts_before_its_turn() {
+    let sandbox = Sandbox::new();
+    let legs = ["a", "b", "c"].map(|label| leg(label, "ready; hold"));
+    let round = sandbox.submit_with(&legs, &["--stagger", "0.3"]);
+    // The last starts while the first still runs: a stagger is not a queue.
+    sandbox.hear("c");
+    sandbox.release(3);
+    round.assert_ends("completed", "succeeded");
+    let after_submit = |label: &str| {
+        let time = |value: &serde_json::Value| value.as_str().unwrap().parse().unwrap();
+        let submitted = time(&round.file("job.json")["submitted_at"]);
+        pinfold_core::time::between(submitted, time(&round.record(label)["started_at"])).as_millis()
+    };
+    // A busy machine can delay any start, so only the earliest time of each is certain.
+    assert!(after_submit("b") >= 299 && after_submit("c") >= 599);
+}

@@ -1,6 +1,7 @@
 //! pinfold on Linux: [`os`] answers core's effects, and [`cli`] is how people reach them.
 
 pub mod cli;
+mod mcp;
 pub mod os;
 mod session;
 mod text;

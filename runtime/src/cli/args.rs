@@ -63,6 +63,39 @@ pub enum Command {
     },
     /// Finish every run whose runner is gone, and retry undelivered notices
     Reap,
+    /// Start a new run of the legs that did not succeed, as they were submitted
+    ///
+    /// The old run's pace and notifier apply, unless options replace them.
+    Retry(Retry),
+    /// Remove old runs, with their logs and harvested files
+    ///
+    /// A run stays while it is unfinished, owes its notice, or has a scratch on disk.
+    Gc(Gc),
+    /// Serve rounds to an MCP client, over standard input and output
+    Mcp,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Retry {
+    #[command(flatten)]
+    pub target: Target,
+    /// Show its legs and wait, as `run` does
+    #[arg(long)]
+    pub watch: bool,
+    #[command(flatten)]
+    pub pace: Pace,
+}
+
+#[derive(Args)]
+pub struct Gc {
+    /// How long ago a run must have ended, such as 90m, 12h or 7d [default: 30d]
+    #[arg(long, value_name = "AGE", value_parser = age)]
+    pub older_than: Option<Duration>,
+    /// Say what would be removed, and remove nothing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Args)]
@@ -126,6 +159,9 @@ pub struct New {
     /// Where every leg runs [default: here]
     #[arg(long, value_name = "DIR")]
     pub cwd: Option<PathBuf>,
+    /// Run each leg in a new git worktree of this checkout, on a branch pinfold/LABEL
+    #[arg(long, conflicts_with = "cwd")]
+    pub worktrees: bool,
     /// For each leg [default: a day]
     #[arg(long, value_name = "SECS")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(LegSpec::MAX_TIMEOUT_SECONDS)))]
@@ -156,8 +192,21 @@ pub struct Logs {
     pub raw: bool,
 }
 
-fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().filter(|seconds| (0.0..=MAX_SECONDS).contains(seconds));
-    let seconds = seconds.ok_or("expected a number of seconds, from 0 to a year")?;
-    Ok(Duration::from_secs_f64(seconds))
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    span_of(text.parse().unwrap_or(f64::NAN))
+}
+
+pub fn span_of(seconds: f64) -> Result<Duration, &'static str> {
+    let span = (0.0..=MAX_SECONDS).contains(&seconds).then(|| Duration::from_secs_f64(seconds));
+    span.ok_or("expected a number of seconds, from 0 to a year")
+}
+
+/// A bare `7` is refused: taken for seconds, it would remove what was meant to stay for days.
+fn age(text: &str) -> Result<Duration, &'static str> {
+    let units = [("s", 1), ("m", 60), ("h", 3600), ("d", 86_400), ("w", 604_800)];
+    let in_unit = |(unit, seconds): (&str, u64)| {
+        text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(seconds)
+    };
+    let seconds = units.into_iter().find_map(in_unit).or((text == "0").then_some(0));
+    seconds.map(Duration::from_secs).ok_or("expected a whole number and one of s, m, h, d, w")
 }

@@ -64,7 +64,7 @@ fn failed(label: &Label, error: &io::Error) -> Error {
     Error::unavailable(format!("cannot show the log of {label}: {error}"))
 }
 
-fn find_leg(plan: &Plan, name: &str) -> Result<Label> {
+pub fn find_leg(plan: &Plan, name: &str) -> Result<Label> {
     let labels = || plan.legs.iter().map(|leg| &leg.label);
     labels().find(|label| label.as_str().eq_ignore_ascii_case(name)).cloned().ok_or_else(|| {
         let known: Vec<&str> = labels().map(Label::as_str).collect();

@@ -1,23 +1,27 @@
 //! The `pinfold` command.
 
-mod args;
+pub(crate) mod args;
+mod gc;
 mod live;
-mod logs;
+pub(crate) mod logs;
 mod new;
-mod report;
-mod rounds;
-mod show;
+pub(crate) mod report;
+pub(crate) mod rounds;
+pub(crate) mod show;
+mod worktrees;
 
 use std::env;
 use std::process::ExitCode;
 
 use args::{Cli, Command};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 use pinfold_core::effect::Io;
 use pinfold_core::role::Role;
 use pinfold_core::{Error, Result};
 use report::{Format, Report};
 
+use crate::mcp;
 use crate::os::{self, Os};
 
 pub fn main() -> ExitCode {
@@ -56,7 +60,25 @@ async fn dispatch(io: &Io, command: Command, format: Format) -> Result<Report> {
         Command::Logs(args) => logs::logs(io, &args, format).await,
         Command::List { limit } => rounds::list(io, limit, format).await,
         Command::Reap => rounds::reap(io, format).await,
+        Command::Retry(args) if args.watch => {
+            live::run(io, rounds::restart(io, &args), format).await
+        }
+        Command::Retry(args) => {
+            rounds::accepted(io, rounds::restart(io, &args).await?, format).await
+        }
+        Command::Gc(args) => gc::gc(io, &args, format).await,
+        // Standard output is the protocol's, so not even --json adds to it.
+        Command::Mcp => mcp::serve().map(|()| Format::Text.report(&(), |()| Vec::new())),
+        Command::Completions { shell } => Ok(completions(shell, format)),
     }
+}
+
+fn completions(shell: Shell, format: Format) -> Report {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "pinfold", &mut script);
+    let script = String::from_utf8_lossy(&script);
+    let lines = |_: &_| script.lines().map(str::to_owned).collect();
+    format.report(&serde_json::json!({ "script": script }), lines)
 }
 
 /// The life of a background process. Its standard error is its run's `pinfold.log`.

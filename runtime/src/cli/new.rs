@@ -12,6 +12,7 @@ use serde::Serialize;
 use super::args::New;
 use super::live;
 use super::report::{Format, Report};
+use super::worktrees::{Worktree, Worktrees};
 use crate::session::{self, absolute};
 use crate::text::{count, inert};
 
@@ -23,6 +24,7 @@ struct Drafted {
     /// Where it was saved, if it was.
     manifest: Option<String>,
     text: String,
+    worktrees: Vec<Worktree>,
 }
 
 pub async fn new(io: &Io, args: &New, format: Format) -> Result<Report> {
@@ -33,20 +35,42 @@ pub async fn new(io: &Io, args: &New, format: Format) -> Result<Report> {
         .hint("add --run, or give them to `pinfold run`"));
     }
     let (caller, options) = (session::caller()?, args.pace.over(Options::default())?);
-    let text = draft_text(args)?;
     let manifest = args.output.as_deref().map(absolute).transpose()?;
     let path = manifest.clone().map_or_else(|| absolute(Path::new(UNSAVED)), Ok)?;
-    let loaded = load::load_source(io, &caller, &path, text.clone().into_bytes()).await;
-    let loaded = loaded.map_err(|error| without_place(error, &path))?;
+    let load = async |legs: &[draft::Leg]| {
+        let text = draft_text(args, legs);
+        let loaded = load::load_source(io, &caller, &path, text.clone().into_bytes()).await;
+        Ok((text, loaded.map_err(|error| without_place(error, &path))?))
+    };
+    let mut legs = draft_legs(args)?;
+    let mut worktrees = None;
+    if args.worktrees {
+        // A mistake in a brief or a model is found before anything is checked out.
+        load(&legs).await?;
+        worktrees = Some(move_to_worktrees(io, &mut legs).await?);
+    }
+    let undo = || worktrees.iter().for_each(Worktrees::undo);
+    let announce = || worktrees.iter().for_each(Worktrees::announce);
+    let (text, loaded) = load(&legs).await.inspect_err(|_: &Error| undo())?;
     if let Some(manifest) = &manifest {
-        save(manifest, &text, args.force)?;
+        save(manifest, &text, args.force).inspect_err(|_| undo())?;
     }
     if args.run {
-        let home = session::home()?;
-        return live::run(io, round::submit_loaded(io, &home, &caller, loaded, &options), format)
-            .await;
+        let start = async {
+            let run = round::submit_loaded(io, &session::home()?, &caller, loaded, &options).await;
+            // A manifest that was saved needs its worktrees.
+            if run.is_ok() || manifest.is_some() {
+                announce()
+            } else {
+                undo()
+            }
+            run
+        };
+        return live::run(io, start, format).await;
     }
-    Ok(format.report(&Drafted { manifest, text }, |drafted| match &drafted.manifest {
+    announce();
+    let worktrees = worktrees.map(|made| made.trees).unwrap_or_default();
+    Ok(format.report(&Drafted { manifest, text, worktrees }, |drafted| match &drafted.manifest {
         None => drafted.text.lines().map(inert).collect(),
         Some(path) => {
             let (legs, path) = (count(loaded.legs.len(), "leg"), inert(path));
@@ -56,12 +80,25 @@ pub async fn new(io: &Io, args: &New, format: Format) -> Result<Report> {
     }))
 }
 
-fn draft_text(args: &New) -> Result<String> {
+fn draft_legs(args: &New) -> Result<Vec<draft::Leg>> {
     let cwd = absolute(args.cwd.as_deref().unwrap_or(Path::new(".")))?;
     let leg = |brief: &Path| Ok(draft::Leg { brief: absolute(brief)?, cwd: cwd.clone() });
-    let legs = args.briefs.iter().map(|brief| leg(brief)).collect::<Result<Vec<_>>>()?;
+    args.briefs.iter().map(|brief| leg(brief)).collect()
+}
+
+async fn move_to_worktrees(io: &Io, legs: &mut [draft::Leg]) -> Result<Worktrees> {
+    let labels = draft::labels(legs.iter().map(|leg| leg.brief.as_str()));
+    let worktrees = Worktrees::plan(&session::home()?, labels)?;
+    worktrees.create(io).await?;
+    for (leg, tree) in legs.iter_mut().zip(&worktrees.trees) {
+        leg.cwd.clone_from(&tree.path);
+    }
+    Ok(worktrees)
+}
+
+fn draft_text(args: &New, legs: &[draft::Leg]) -> String {
     let choice = args.model.clone().map(Choice::Model).or(args.agent.clone().map(Choice::Agent));
-    Ok(draft::manifest(&legs, &choice.expect("clap requires one"), args.timeout))
+    draft::manifest(legs, &choice.expect("clap requires one"), args.timeout)
 }
 
 /// A line of a file that was never written would help nobody.

@@ -72,21 +72,34 @@ impl Format {
 }
 
 impl Report {
+    /// Of a report that was asked for as [`Format::Json`].
+    pub fn into_data(self) -> serde_json::Value {
+        let Body::Data(data) = self.body else { unreachable!("this report is text") };
+        serde_json::from_str(data.get()).expect("it was written as JSON")
+    }
+
     pub fn with(self, verdict: Verdict) -> Report {
         Report { verdict, ..self }
     }
 }
 
-fn envelope(result: Result<&RawValue, &Error>) -> Vec<String> {
-    #[derive(Serialize)]
-    struct Envelope<'a> {
-        ok: bool,
-        contract_version: u32,
-        data: Option<&'a RawValue>,
-        error: Option<&'a Error>,
+#[derive(Serialize)]
+pub struct Envelope<'a, T: ?Sized> {
+    ok: bool,
+    contract_version: u32,
+    data: Option<&'a T>,
+    error: Option<&'a Error>,
+}
+
+impl<'a, T: ?Sized> Envelope<'a, T> {
+    pub fn of(result: Result<&'a T, &'a Error>) -> Self {
+        let (ok, data, error) = (result.is_ok(), result.ok(), result.err());
+        Envelope { ok, contract_version: CONTRACT_VERSION, data, error }
     }
-    let (ok, data, error) = (result.is_ok(), result.ok(), result.err());
-    let envelope = Envelope { ok, contract_version: CONTRACT_VERSION, data, error };
+}
+
+fn envelope(result: Result<&RawValue, &Error>) -> Vec<String> {
+    let envelope = Envelope::of(result);
     vec![text::inert_json(&serde_json::to_string(&envelope).expect("it has string keys"))]
 }
 

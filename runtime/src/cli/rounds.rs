@@ -11,7 +11,7 @@ use pinfold_core::round::records::Outcome;
 use pinfold_core::round::{self, DEFAULT_KILL_GRACE, Options, Run, Waited, load, survey};
 use serde::Serialize;
 
-use super::args::Start;
+use super::args::{Retry, Start};
 use super::report::{Format, Report, Verdict};
 use super::show;
 use crate::session::{self, with_run};
@@ -36,7 +36,18 @@ pub async fn start(io: &Io, start: &Start) -> Result<Run> {
 }
 
 pub async fn submit(io: &Io, args: &Start, format: Format) -> Result<Report> {
-    let status = start(io, args).await?.using(io, async |run| read::peek(io, run).await).await?;
+    accepted(io, start(io, args).await?, format).await
+}
+
+pub async fn restart(io: &Io, args: &Retry) -> Result<Run> {
+    let (home, caller) = (session::home()?, session::caller()?);
+    let adjust = |options| args.pace.over(options);
+    with_run(io, &args.target.run, async |old| round::retry(io, &home, &caller, old, adjust).await)
+        .await
+}
+
+pub async fn accepted(io: &Io, run: Run, format: Format) -> Result<Report> {
+    let status = run.using(io, async |run| read::peek(io, run).await).await?;
     // The id alone, so that a script can keep it.
     Ok(format.report(&status, |status| vec![status.run_id.to_string()]))
 }

@@ -10,15 +10,20 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
-use pinfold_core::effect::{Answer, Effect, Errno, Fd, Io, Machine, Reply, Step, Ticket};
+use pinfold_core::effect::{
+    Answer, Effect, Errno, Fd, Io, Launch, Machine, Pid, Reaped, Reply, Step, Ticket,
+};
 use rustix::process::{self, PidfdFlags};
 
+pub use signals::await_child;
 pub use spawn::{INTERNAL_COMMAND, name_process};
 
 /// The world as one process sees it. It owns the descriptors that it has handed out.
 #[derive(Default)]
 pub struct Os {
     open: Vec<Option<File>>,
+    /// Spawned, and not yet reaped.
+    children: Vec<Pid>,
 }
 
 impl Os {
@@ -47,6 +52,11 @@ impl Os {
                 Step::Done(output) => return output,
             }
         }
+    }
+
+    /// Closes what is still open. A process that lives on must reap the children that this gives.
+    pub fn into_children(self) -> Vec<Pid> {
+        self.children
     }
 
     pub fn perform(&mut self, effect: Effect) -> Reply {
@@ -93,9 +103,9 @@ impl Os {
             Effect::Realm => Answer::Realm(procfs::realm()?),
             Effect::Supervise => self.adopt(signals::supervise()?),
             Effect::TakeSignals(fd) => Answer::Signals(signals::take(self.borrow(fd)?)?),
-            Effect::Spawn(launch) => Answer::Pid(spawn::spawn(self, &launch)?),
+            Effect::Spawn(launch) => Answer::Pid(self.spawn(&launch)?),
             Effect::Fork(assignment) => Answer::Pid(spawn::fork_keeper(&assignment)?),
-            Effect::Reap(child) => Answer::Reaped(signals::reap(child)?),
+            Effect::Reap(child) => Answer::Reaped(self.reap(child)?),
             Effect::ListProcesses => Answer::Pids(procfs::list()?),
             Effect::Inspect(pid) => Answer::Process(procfs::inspect(pid)?),
             Effect::HasEnv { pid, entry } => Answer::Flag(procfs::has_env(pid, &entry)?),
@@ -105,6 +115,18 @@ impl Os {
             Effect::Signal { pinned, signal } => done(signals::send(self.borrow(pinned)?, signal)?),
             Effect::SignalGroup { group, signal } => done(signals::send_to_group(group, signal)?),
         })
+    }
+
+    fn spawn(&mut self, launch: &Launch) -> io::Result<Pid> {
+        spawn::spawn(self, launch).inspect(|&child| self.children.push(child))
+    }
+
+    fn reap(&mut self, child: Option<Pid>) -> io::Result<Reaped> {
+        let reaped = signals::reap(child)?;
+        if let Reaped::Child(gone, _) = reaped {
+            self.children.retain(|&child| child != gone);
+        }
+        Ok(reaped)
     }
 
     fn on_disk(&self, effect: &Effect) -> io::Result<Answer> {

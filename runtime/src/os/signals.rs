@@ -76,3 +76,9 @@ pub fn reap(child: Option<Pid>) -> Result<Reaped> {
         Err(errno) => Err(errno),
     }
 }
+
+/// Blocks until a child has exited, and reaps it.
+pub fn await_child(child: Pid) -> Result<()> {
+    let child = procfs::to_raw(child)?;
+    rustix::io::retry_on_intr(|| process::waitpid(Some(child), WaitOptions::empty())).map(drop)
+}
