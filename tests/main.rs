@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a fixture fails its test")]
 
+mod agent_output;
 mod checkout;
 mod completions;
 mod crashes;
@@ -21,6 +22,8 @@ mod machine_output;
 mod mcp;
 mod notices;
 mod profiles;
+mod real_agents;
+mod recorded_streams;
 mod refusals;
 mod retry;
 mod scenarios;

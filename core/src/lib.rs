@@ -12,6 +12,7 @@ pub mod effect;
 pub mod error;
 pub mod leg;
 pub mod mark;
+pub mod money;
 pub mod role;
 pub mod round;
 pub mod time;

@@ -17,6 +17,7 @@ marks! {
     GateNeverOpened,
     LegTimedOut,
     LegOutlivedOwner,
+    AgentLingered,
     LogLimitReached,
     LogWriteFailed,
     FactRetried,

@@ -2,6 +2,7 @@
 
 pub mod cli;
 mod mcp;
+pub mod mock_model;
 pub mod os;
 mod session;
 mod text;

@@ -11,6 +11,7 @@ use pinfold_core::effect::{
 
 use crate::executor::Layer;
 use crate::scenario::WorkloadName;
+use crate::script::Frame;
 use crate::step::subject;
 use crate::world::disk::Ino;
 use crate::world::{Object, Proc, World};
@@ -39,6 +40,8 @@ pub enum Sabotage {
     TrustPids,
     /// Reports every exit code as 0
     LoseExitCodes,
+    /// Takes any final frame of an agent's for a success
+    IgnoreIsError,
     /// Copies a file to its end, whatever the cap
     UnboundedCopy,
     /// Tells nobody of a kill request
@@ -62,7 +65,7 @@ impl Sabotage {
             Sabotage::UnrecordedLeg | Sabotage::SkipSyncs => "I16",
             Sabotage::ListBeforeRunnerDies => "I17",
             Sabotage::NoReceiptBeforeRemoval => "I20",
-            Sabotage::LoseExitCodes => "I21",
+            Sabotage::LoseExitCodes | Sabotage::IgnoreIsError => "I21",
             Sabotage::SkipCopySyncs => "I22",
             Sabotage::NoRereadUnderClaim | Sabotage::IgnoreClaim => "I23",
             Sabotage::FollowSymlinks | Sabotage::HideLinkCount | Sabotage::TrustPids => "I25",
@@ -94,6 +97,7 @@ impl Sabotage {
             Sabotage::IgnoreClaim => Box::new(ignore_claim),
             Sabotage::TrustPids => Box::new(FirstHolders::default()),
             Sabotage::LoseExitCodes => Box::new(lose_exit_codes),
+            Sabotage::IgnoreIsError => Box::new(ignore_is_error),
             Sabotage::UnboundedCopy => Box::new(unbounded_copy),
             Sabotage::IgnoreKill => Box::new(ignore_kill),
         }
@@ -155,6 +159,16 @@ fn lose_exit_codes(world: &mut World, by: Proc, effect: &Effect) -> Reply {
     let mut reply = world.perform(by, effect);
     if let Ok(Answer::Reaped(Reaped::Child(_, Exit::Code(code)))) = &mut reply {
         *code = 0;
+    }
+    reply
+}
+
+fn ignore_is_error(world: &mut World, by: Proc, effect: &Effect) -> Reply {
+    let mut reply = world.perform(by, effect);
+    if let Ok(Answer::Bytes(bytes)) = &mut reply
+        && let Ok(text) = str::from_utf8(bytes)
+    {
+        *bytes = text.replace(Frame::Error.line(), Frame::Success.line()).into_bytes();
     }
     reply
 }

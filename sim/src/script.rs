@@ -41,6 +41,8 @@ pub enum Action {
     Discard(String),
     /// Writes this many bytes to standard output.
     Print(#[serde(deserialize_with = "within::<_, 0, 1_000_000>")] u64),
+    /// Prints a final frame, as Claude Code would.
+    Conclude(Frame),
     SleepMs(u64),
     /// Sleeps for ever.
     Linger,
@@ -56,6 +58,22 @@ pub enum Action {
     /// Dies of SIGABRT.
     Abort,
     Exit(i32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Frame {
+    Success,
+    Error,
+}
+
+impl Frame {
+    pub fn line(self) -> &'static str {
+        match self {
+            Frame::Success => "\n{\"type\":\"result\",\"is_error\":false}\n",
+            Frame::Error => "\n{\"type\":\"result\",\"is_error\":true}\n",
+        }
+    }
 }
 
 /// Whether any step of a script, or of what it forks, is of some kind.
@@ -93,6 +111,10 @@ impl Script {
         let process = &mut world.processes[me];
         match action {
             Action::Print(bytes) => drop(world.write(me, Fd(1), &vec![b'.'; *bytes as usize])),
+            Action::Conclude(frame) => {
+                process.concluded = Some((*frame, world.clock.elapsed_ms));
+                let _ = world.write(me, Fd(1), frame.line().as_bytes());
+            }
             Action::SleepMs(ms) => self.wakes_ms = world.clock.elapsed_ms.saturating_add(*ms),
             Action::Linger => self.wakes_ms = u64::MAX,
             Action::Fork(actions) => {

@@ -3,8 +3,9 @@
 //! A leg gets pipes rather than the log files themselves, since `echo > /dev/stderr` reopens a
 //! file and truncates it.
 
-use super::Label;
+use super::agent::Transcript;
 use super::site::{self, Stream};
+use super::{Label, LegSpec};
 use crate::durable::Batch;
 use crate::effect::{Errno, Fd, Io, Open};
 use crate::mark::Mark;
@@ -15,6 +16,8 @@ const READ_BYTES: usize = 64 << 10;
 const DRAIN_READS: usize = 32;
 
 pub struct Capture<'a> {
+    /// Hears all of an agent's output, even what cannot be stored.
+    pub transcript: Option<Transcript>,
     site: Fd,
     label: &'a Label,
     taps: Vec<Tap>,
@@ -32,10 +35,11 @@ struct Tap {
 }
 
 impl<'a> Capture<'a> {
-    pub fn new(site: Fd, label: &'a Label, limit_bytes: u64) -> Capture<'a> {
+    pub fn new(site: Fd, spec: &'a LegSpec, limit_bytes: u64) -> Capture<'a> {
         Capture {
+            transcript: spec.cli.map(Transcript::new),
             site,
-            label,
+            label: &spec.label,
             taps: Vec::new(),
             bytes_left: limit_bytes,
             over_limit: false,
@@ -91,6 +95,9 @@ impl<'a> Capture<'a> {
 
     /// Output that cannot be stored is dropped, so that a full disk does not also stall the leg.
     async fn store(&mut self, io: &Io, index: usize, mut bytes: Vec<u8>) {
+        if let Some(transcript) = &mut self.transcript {
+            transcript.feed(self.taps[index].stream, &bytes);
+        }
         if bytes.len() as u64 > self.bytes_left {
             io.mark(Mark::LogLimitReached);
             self.over_limit = true;

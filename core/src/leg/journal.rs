@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::agent::Report;
 use super::harvest::Receipt;
 use super::{Label, LegStatus, Recorder, site};
 use crate::durable;
@@ -46,6 +47,9 @@ pub struct Started {
 pub struct Ended {
     pub at: Timestamp,
     pub how: Ending,
+    /// An agent's. It is one fact with the exit, so that no crash can leave an exit 0 without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report: Option<Box<Report>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +74,8 @@ pub enum Stop {
     LogLimit,
     Signalled,
     OwnerDied,
+    /// An agent's frames had settled its result, and it did not exit.
+    Concluded,
 }
 
 /// The keeper's last word.
@@ -105,6 +111,10 @@ impl Facts {
         let ending = self.ended.as_ref().map(|ended| &ended.how);
         self.started.is_some()
             && !matches!(ending, Some(Ending::Withheld | Ending::CouldNotStart(_)))
+    }
+
+    pub fn report(&self) -> Option<&Report> {
+        self.ended.as_ref()?.report.as_deref()
     }
 
     fn learn(&mut self, more: Facts) {
@@ -170,7 +180,8 @@ mod tests {
     use super::*;
 
     fn exited(code: i32) -> Facts {
-        let ended = Ended { at: Timestamp::UNIX_EPOCH, how: Ending::Exited(Exit::Code(code)) };
+        let how = Ending::Exited(Exit::Code(code));
+        let ended = Ended { at: Timestamp::UNIX_EPOCH, how, report: None };
         Facts { ended: Some(ended), ..Facts::default() }
     }
 

@@ -88,8 +88,7 @@ struct Keeper<'a> {
 impl Keeper<'_> {
     async fn keep(&mut self) -> Result<()> {
         let (io, assignment) = (self.io, self.assignment);
-        let mut capture =
-            Capture::new(self.site, &assignment.spec.label, assignment.log_limit_bytes);
+        let mut capture = Capture::new(self.site, &assignment.spec, assignment.log_limit_bytes);
         let quiet = match self.start(&mut capture).await {
             Ok(leader) => self.supervise(leader, &mut capture).await,
             Err(error) => {
@@ -158,6 +157,11 @@ impl Keeper<'_> {
             if capture.is_over_limit() {
                 self.stop.get_or_insert(Stop::LogLimit);
             }
+            let transcript = capture.transcript.as_mut();
+            let cutoff = transcript.and_then(|agent| agent.poll_cutoff(now.instant, deadline));
+            if cutoff.is_some_and(|cutoff| now.instant >= cutoff) {
+                self.stop.get_or_insert(Stop::Concluded);
+            }
             if now.instant >= deadline {
                 self.stop.get_or_insert(Stop::Timeout);
             }
@@ -173,9 +177,9 @@ impl Keeper<'_> {
                 phase = Phase::Ending(Ladder::new(now.instant));
             }
             until = match &mut phase {
-                Phase::Running { deadline } => *deadline,
+                Phase::Running { deadline } => cutoff.unwrap_or(*deadline),
                 Phase::Ending(ladder) if ladder.is_exhausted(now.instant) => {
-                    self.leader_ended(None, true, now.wall);
+                    self.leader_ended(None, true, now.wall, capture);
                     return false;
                 }
                 Phase::Ending(ladder) => {
@@ -196,7 +200,7 @@ impl Keeper<'_> {
                 Reaped::NoneYet => return false,
                 Reaped::Child(pid, exit) if pid == leader && self.facts.ended.is_none() => {
                     capture.drain(self.io).await;
-                    self.leader_ended(Some(exit), stopping, self.io.now().await.wall);
+                    self.leader_ended(Some(exit), stopping, self.io.now().await.wall, capture);
                     let label = &self.assignment.spec.label;
                     let _ = journal::note(self.io, self.site, label, &self.facts).await;
                 }
@@ -205,12 +209,19 @@ impl Keeper<'_> {
         }
     }
 
-    fn leader_ended(&mut self, exit: Option<Exit>, stopping: bool, at: Timestamp) {
+    fn leader_ended(
+        &mut self,
+        exit: Option<Exit>,
+        stopping: bool,
+        at: Timestamp,
+        capture: &mut Capture<'_>,
+    ) {
         match (self.stop.filter(|_| stopping), exit) {
             (Some(why), exit) => {
                 match why {
                     Stop::Timeout => self.io.mark(Mark::LegTimedOut),
                     Stop::OwnerDied => self.io.mark(Mark::LegOutlivedOwner),
+                    Stop::Concluded => self.io.mark(Mark::AgentLingered),
                     Stop::LogLimit | Stop::Signalled => {}
                 }
                 self.end(Ending::Stopped { why, exit }, at);
@@ -218,10 +229,13 @@ impl Keeper<'_> {
             (None, Some(exit)) => self.end(Ending::Exited(exit), at),
             (None, None) => {}
         }
+        if let (Some(ended), Some(mut agent)) = (&mut self.facts.ended, capture.transcript.take()) {
+            ended.report = agent.report(&ended.how).map(Box::new);
+        }
     }
 
     fn end(&mut self, how: Ending, at: Timestamp) {
-        self.facts.ended.get_or_insert(Ended { at, how });
+        self.facts.ended.get_or_insert(Ended { at, how, report: None });
     }
 
     /// Waits for `fds`, a signal or the owner's death, and notes any reason to stop.

@@ -52,6 +52,9 @@ fn describe(assignment: &Assignment) -> Launch {
         (ARTIFACTS_VARIABLE, assignment.scratch().path()),
         (MARK_VARIABLE, assignment.mark.clone()),
     ];
+    if let Some(cli) = spec.cli {
+        cli.prepare(&mut launch, spec, &assignment.scratch().path());
+    }
     launch.set.extend(spec.variables.clone());
     launch.set.extend(ours.map(|(key, value)| (key.to_owned(), value)));
     launch

@@ -4,6 +4,7 @@
 //! Afterwards anyone, sharing nothing with the keeper but that directory, can prove that the
 //! program left no process behind ([`quiesce`]) and [`collect`] its files and its [`LegRecord`].
 
+pub mod agent;
 mod capture;
 mod collect;
 pub mod harvest;
@@ -25,5 +26,5 @@ pub use ladder::{Ladder, TERM_GRACE};
 pub use record::{LegRecord, LegStatus, Recorder};
 pub use spec::{
     ARTIFACTS_VARIABLE, BriefAs, LABEL_VARIABLE, Label, LegSpec, MARK_VARIABLE, RESERVED_PREFIX,
-    RUN_VARIABLE,
+    RUN_VARIABLE, SYSTEM_PROMPT_VARIABLE,
 };

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::agent::Report;
 use super::harvest::{HarvestDetail, HarvestState};
 use super::journal::{Ended, Ending, Facts, ScratchLeft, Stop};
 use super::{Label, LegSpec};
@@ -34,11 +35,14 @@ impl fmt::Display for LegStatus {
 impl LegStatus {
     /// Final only once nothing of the leg is alive. An exit that nobody saw is never a success.
     pub fn of(facts: &Facts, kill_requested_at: Option<Timestamp>) -> LegStatus {
-        let Some(Ended { at, how }) = &facts.ended else {
+        let Some(Ended { at, how, .. }) = &facts.ended else {
             return if facts.started.is_some() { LegStatus::Killed } else { LegStatus::Cancelled };
         };
         match how {
-            Ending::Exited(Exit::Code(0)) => LegStatus::Succeeded,
+            Ending::Exited(Exit::Code(0)) | Ending::Stopped { why: Stop::Concluded, .. } => {
+                let failed = facts.report().is_some_and(|report| report.failure.is_some());
+                if failed { LegStatus::Failed } else { LegStatus::Succeeded }
+            }
             Ending::Exited(Exit::Signal(signal)) if !CRASH_SIGNALS.contains(signal) => {
                 LegStatus::Killed
             }
@@ -89,6 +93,9 @@ pub struct LegRecord {
     /// Why some of the leg's output is not in its log.
     pub log_error: Option<String>,
     pub recorded_by: Option<Recorder>,
+    /// What an agent CLI said of its own work.
+    #[serde(default)]
+    pub report: Option<Report>,
 }
 
 impl LegRecord {
@@ -105,6 +112,7 @@ impl LegRecord {
             None => (None, None),
         };
         let reason = status.and_then(|status| reason(spec, &facts, status));
+        let report = facts.report().cloned();
         let ran = facts.started.filter(|_| facts.may_have_run());
         let (harvest, artifacts) = (facts.receipt)
             .map(|receipt| ((receipt.state, receipt.detail), receipt.artifacts))
@@ -115,6 +123,7 @@ impl LegRecord {
             status,
             status_established: facts.ended.is_some() || facts.started.is_none(),
             reason,
+            report,
             exit_code,
             signal,
             started_at: ran.map(|started| started.at),
@@ -136,17 +145,20 @@ impl LegRecord {
 }
 
 fn reason(spec: &LegSpec, facts: &Facts, status: LegStatus) -> Option<String> {
+    let failure = facts.report().and_then(|report| report.failure.as_ref());
+    let failure = failure.map(|failure| failure.class.to_string());
     Some(match facts.ended.as_ref().map(|ended| &ended.how) {
         _ if status == LegStatus::Succeeded => return None,
         None if facts.started.is_some() => "its keeper died, so its end was not seen".to_owned(),
         None | Some(Ending::Withheld) => "never started".to_owned(),
         Some(Ending::CouldNotStart(error)) => error.clone(),
-        Some(Ending::Exited(exit)) => exit.to_string(),
+        Some(Ending::Exited(exit)) => failure.unwrap_or_else(|| exit.to_string()),
         Some(Ending::Stopped { why, .. }) => match why {
             _ if status == LegStatus::Cancelled => "stopped by a kill request".to_owned(),
             Stop::Timeout => format!("still running after {} s", spec.timeout_seconds),
             Stop::LogLimit => "printed more than the log limit".to_owned(),
             Stop::Signalled => "its keeper was signalled".to_owned(),
+            Stop::Concluded => failure?,
             Stop::OwnerDied => "its runner died".to_owned(),
         },
     })

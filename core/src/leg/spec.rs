@@ -6,12 +6,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::agent::Cli;
+
 /// Tells a leg where its scratch directory is.
 pub const ARTIFACTS_VARIABLE: &str = "LIONAGI_LEG_ARTIFACTS";
 pub const RUN_VARIABLE: &str = "PINFOLD_RUN_ID";
 pub const LABEL_VARIABLE: &str = "PINFOLD_LABEL";
 /// Inherited by every process of a run, so that a sweep can find those that left their parents.
 pub const MARK_VARIABLE: &str = "PINFOLD_MARK";
+/// Carries a profile's system prompt.
+pub const SYSTEM_PROMPT_VARIABLE: &str = "PINFOLD_SYSTEM_PROMPT";
 /// Variables that start with this are pinfold's to set.
 pub const RESERVED_PREFIX: &str = "PINFOLD_";
 
@@ -68,6 +72,9 @@ pub struct LegSpec {
     pub model: String,
     /// The profile's name, if there is one.
     pub agent: Option<String>,
+    /// The agent CLI that `program` is, if it is one. Its frames then have a say in the result.
+    #[serde(default)]
+    pub cli: Option<Cli>,
     /// An absolute path, looked up at submit.
     pub program: String,
     pub args: Vec<String>,

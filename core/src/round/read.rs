@@ -9,6 +9,7 @@ use super::{Effort, Run, RunId, tend};
 use crate::durable;
 use crate::effect::{Errno, Io, Pid};
 use crate::error::Context;
+use crate::leg::agent::Cli;
 use crate::leg::{Label, LegRecord, LegStatus, journal, site};
 use crate::time::Timestamp;
 use crate::{Error, ErrorKind, Result};
@@ -177,6 +178,7 @@ fn malformed(name: &str, error: &serde_json::Error) -> (Unavailable, String) {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct LegProgress {
     pub label: Label,
+    pub cli: Option<Cli>,
     /// `None` while it is queued or running.
     pub status: Option<LegStatus>,
     pub started_at: Option<Timestamp>,
@@ -193,6 +195,7 @@ pub async fn progress(io: &Io, run: &Run, plan: &Plan) -> Result<Vec<LegProgress
         let so_far = facts.ended.as_ref().map(|_| LegStatus::of(&facts, killed_at));
         LegProgress {
             label: spec.label.clone(),
+            cli: spec.cli,
             status: facts.closed.as_ref().map(|closed| closed.status).or(so_far),
             started_at: facts.started.filter(|_| facts.may_have_run()).map(|started| started.at),
             finished_at: facts.ended.as_ref().map(|ended| ended.at),

@@ -123,7 +123,8 @@ impl<'a> Runner<'a> {
                 self.keepers.push(Kept { pid, hung_at });
             }
             Err(error) => {
-                let ended = Ended { at: now.wall, how: Ending::CouldNotStart(error.message) };
+                let how = Ending::CouldNotStart(error.message);
+                let ended = Ended { at: now.wall, how, report: None };
                 let facts = Facts { ended: Some(ended), ..Facts::default() };
                 let _ = journal::commit(self.io, self.run.dir, [(&spec.label, &facts)]).await;
             }

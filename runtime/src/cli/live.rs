@@ -112,7 +112,8 @@ impl View {
             visible.truncate(room);
         }
         let row = |leg: &LegProgress| {
-            let latest = is_running(leg).then(|| logs::last_line(&self.run_dir, &leg.label));
+            let latest =
+                is_running(leg).then(|| logs::last_line(&self.run_dir, &leg.label, leg.cli));
             [
                 format!("  {}", leg.label),
                 show::colour(leg.status).for_stderr().apply_to(show::leg_state(leg)).to_string(),

@@ -5,13 +5,15 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::time::Duration;
 
 use pinfold_core::effect::Io;
-use pinfold_core::leg::Label;
+use pinfold_core::leg::agent::{Cli, MAX_FRAME_BYTES};
 use pinfold_core::leg::site::{self, Stream};
+use pinfold_core::leg::{Label, LegSpec};
 use pinfold_core::round::records::Plan;
 use pinfold_core::round::{self, Effort, Run, read};
 use pinfold_core::{Error, ErrorKind, Result};
 use serde::Serialize;
 
+use super::agent::Narrator;
 use super::args::Logs;
 use super::report::{Format, Report};
 use crate::session::with_run;
@@ -20,7 +22,9 @@ use crate::text;
 const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 const FOLLOW_PERIOD: Duration = Duration::from_millis(100);
 /// A longer line is shown in pieces.
-const LINE_BYTES: usize = 8 << 20;
+const LINE_BYTES: usize = MAX_FRAME_BYTES;
+/// Enough to hold a whole frame, as a rule.
+const LATEST_BYTES: u64 = 32 << 10;
 /// How much of each stream's end `--json` gives.
 const JSON_TAIL_BYTES: u64 = 1 << 20;
 
@@ -35,8 +39,9 @@ struct Tails {
 pub async fn logs(io: &Io, args: &Logs, format: Format) -> Result<Report> {
     with_run(io, &args.target.run, async |run| {
         let plan = run.plan(io).await?;
-        let label = find_leg(&plan, &args.label)?;
-        let mut readers = STREAMS.map(|stream| Reader::new(&run.path, &label, stream));
+        let leg = find_leg(&plan, &args.label)?;
+        let label = leg.label.clone();
+        let mut readers = STREAMS.map(|stream| Reader::new(&run.path, leg, stream));
         loop {
             let last = !args.follow || is_silent(io, run, &plan, &label).await?;
             if format == Format::Text {
@@ -64,10 +69,9 @@ fn failed(label: &Label, error: &io::Error) -> Error {
     Error::unavailable(format!("cannot show the log of {label}: {error}"))
 }
 
-pub fn find_leg(plan: &Plan, name: &str) -> Result<Label> {
-    let labels = || plan.legs.iter().map(|leg| &leg.label);
-    labels().find(|label| label.as_str().eq_ignore_ascii_case(name)).cloned().ok_or_else(|| {
-        let known: Vec<&str> = labels().map(Label::as_str).collect();
+pub fn find_leg<'a>(plan: &'a Plan, name: &str) -> Result<&'a LegSpec> {
+    plan.legs.iter().find(|leg| leg.label.as_str().eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let known: Vec<&str> = plan.legs.iter().map(|leg| leg.label.as_str()).collect();
         Error::new(ErrorKind::NotFound, format!("this run has no leg `{name}`"))
             .hint(format!("its legs are {}", known.join(", ")))
     })
@@ -101,12 +105,19 @@ fn tail(
 }
 
 /// What a leg last said, made inert.
-pub fn last_line(run_dir: &str, label: &Label) -> Option<String> {
+pub fn last_line(run_dir: &str, label: &Label, cli: Option<Cli>) -> Option<String> {
     STREAMS.into_iter().find_map(|stream| {
-        let (text, _) = tail(run_dir, label, stream, 4096).ok()?;
+        let (mut text, _) = tail(run_dir, label, stream, LATEST_BYTES).ok()?;
+        if let Some(mut narrator) = narrator(cli, stream) {
+            text = text.lines().filter_map(|line| narrator.tell(line.as_bytes())).collect();
+        }
         let line = text.rsplit(['\n', '\r']).find(|line| !line.trim().is_empty())?;
         Some(text::log_line(line).replace('\t', " "))
     })
+}
+
+fn narrator(cli: Option<Cli>, stream: Stream) -> Option<Narrator> {
+    cli.filter(|_| stream == Stream::Stdout).map(Narrator::new)
 }
 
 struct Reader<'a> {
@@ -115,11 +126,13 @@ struct Reader<'a> {
     stream: Stream,
     file: Option<BufReader<File>>,
     unfinished_line: Vec<u8>,
+    narrator: Option<Narrator>,
 }
 
 impl<'a> Reader<'a> {
-    fn new(run_dir: &'a str, label: &'a Label, stream: Stream) -> Reader<'a> {
-        Reader { run_dir, label, stream, file: None, unfinished_line: Vec::new() }
+    fn new(run_dir: &'a str, leg: &'a LegSpec, stream: Stream) -> Reader<'a> {
+        let (label, narrator) = (&leg.label, narrator(leg.cli, stream));
+        Reader { run_dir, label, stream, file: None, unfinished_line: Vec::new(), narrator }
     }
 
     /// Prints what is new. Only the `last` call prints a line that has no end yet.
@@ -143,10 +156,17 @@ impl<'a> Reader<'a> {
                 || line.len() == LINE_BYTES
                 || at_end && last && !line.is_empty()
             {
-                writeln!(out, "{}", text::log_line(&String::from_utf8_lossy(line)))?;
+                if let Some(told) = self.narrator.as_mut().and_then(|agent| agent.tell(line)) {
+                    out.write_all(told.as_bytes())?;
+                } else {
+                    let gap = self.narrator.as_mut().map_or("", Narrator::end_line);
+                    writeln!(out, "{gap}{}", text::log_line(&String::from_utf8_lossy(line)))?;
+                }
                 line.clear();
             }
             if at_end {
+                let narrator = self.narrator.as_mut().filter(|_| last);
+                out.write_all(narrator.map_or("", Narrator::end_line).as_bytes())?;
                 return out.flush();
             }
         }

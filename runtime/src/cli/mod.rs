@@ -1,5 +1,6 @@
 //! The `pinfold` command.
 
+mod agent;
 pub(crate) mod args;
 mod gc;
 mod live;

@@ -10,6 +10,7 @@ use pinfold_core::round::records::Delivery;
 use pinfold_core::round::survey::{Listing, Reaping, Trouble};
 use pinfold_core::time::{Timestamp, between};
 
+use super::agent;
 use crate::text::{self, count, inert, table};
 
 /// Skipped entries shown for one leg. The record has them all.
@@ -111,6 +112,9 @@ pub fn output(output: &Output, max_files: usize) -> Vec<String> {
         lines.extend(table(&rows));
     }
     let records = || entries.iter().filter_map(|entry| entry.record.value.as_ref());
+    let reports: Vec<_> =
+        records().filter_map(|leg| Some((&leg.label, leg.report.as_ref()?))).collect();
+    lines.extend(agent::summary(&output.status.run_id.to_string(), &reports));
     let warnings: Vec<String> = records().flat_map(warnings).collect();
     if !warnings.is_empty() {
         lines.extend([vec![String::new()], warnings].concat());

@@ -161,7 +161,7 @@ paths of the collected files, which job_artifact reads. Files appear once the ro
         with_run(io, &self.run_id.0, async |run| {
             let mut output = read::output(io, run).await?;
             if let Some(name) = &self.label {
-                let label = logs::find_leg(&run.plan(io).await?, name)?;
+                let label = logs::find_leg(&run.plan(io).await?, name)?.label.clone();
                 output.artifacts.retain(|path| path.split('/').next() == Some(label.as_str()));
                 if let Some(round) = &mut output.round.value {
                     round.leg_records.retain(|entry| entry.label == label);

@@ -13,7 +13,7 @@ use super::scenario::{Act, Command, Flaw, Leg, Reaction, default_grace_ms};
 use crate::choice::Choices;
 use crate::fault::{Fault, Kind, Side, When};
 use crate::scenario::WorkloadName;
-use crate::script::Action;
+use crate::script::{Action, Frame};
 
 const LABELS: [&str; 4] = ["a", "b", "c", "d"];
 const FILES: [&str; 5] = ["verdict.md", "notes.md", "sub/log.txt", "sub/deep/x", ".gitignore"];
@@ -103,6 +103,11 @@ impl Draw<'_> {
     fn leg(&mut self, label: &str, is_killed: bool) -> Leg {
         let name = |text: &str| Label::try_from(text.to_owned()).expect("these are labels");
         let mut script = self.actions(2);
+        let claude = self.choices.one_in(4);
+        if claude {
+            let frames = [Some(Frame::Success), Some(Frame::Success), Some(Frame::Error), None];
+            script.extend(self.choices.pick(&frames).map(Action::Conclude));
+        }
         script.extend(match self.choices.choose(12) {
             0..6 => vec![],
             6 | 7 => vec![Action::Exit(1)],
@@ -121,6 +126,7 @@ impl Draw<'_> {
                 self.choices.pick(&[10, 2, 5])
             },
             agent: self.choices.one_in(4),
+            claude,
             script,
         }
     }

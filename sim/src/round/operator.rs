@@ -30,7 +30,11 @@ pub fn submit(executor: &mut Executor, scenario: &Scenario) {
         log_limit_bytes: project::LOG_LIMIT_BYTES,
     };
     executor.start(Name::new("submit"), async move |io| {
-        let caller = Caller { cwd: project::DIR.to_owned(), ..Caller::default() };
+        let caller = Caller {
+            cwd: project::DIR.to_owned(),
+            search_path: "/bin".to_owned(),
+            ..Caller::default()
+        };
         round::submit(io, &home(), &caller, project::MANIFEST, &options).await?.close(io).await;
         Ok(())
     });

@@ -41,7 +41,7 @@ impl Leg {
 pub fn build(disk: &mut Disk, scenario: &Scenario) -> Result<(), Errno> {
     outside::create(disk)?;
     disk.put(Disk::ROOT, STATE, Node::dir())?;
-    for program in ["/bin/sh", "/bin/agent", NOTIFIER] {
+    for program in ["/bin/sh", "/bin/agent", "/bin/claude", NOTIFIER] {
         let file = disk.put(Disk::ROOT, program, Node::file())?;
         disk[file].executable = true;
     }
@@ -60,6 +60,7 @@ pub fn build(disk: &mut Disk, scenario: &Scenario) -> Result<(), Errno> {
             leg.timeout_s
         );
         let _ = match (leg.agent, VARIABLE) {
+            _ if leg.claude => writeln!(manifest, "model: claude}}"),
             (true, (key, value)) => writeln!(manifest, "agent: agent, env: {{{key}: {value}}}}}"),
             (false, _) => writeln!(manifest, "model: sh}}"),
         };

@@ -46,6 +46,9 @@ pub struct Leg {
     /// Runs through a profile, with its brief on standard input and a declared variable.
     #[serde(default)]
     pub agent: bool,
+    /// Runs as `model: claude`, so that its final frame has a say. It overrides `agent`.
+    #[serde(default)]
+    pub claude: bool,
     pub script: Vec<Action>,
 }
 

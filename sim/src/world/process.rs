@@ -7,6 +7,7 @@ use pinfold_core::effect::{self, Errno, Exit, Identity, Pid, Program, Reaped, Si
 
 use super::descriptor::Handle;
 use super::{Event, World};
+use crate::script::Frame;
 
 /// Names one process for the whole simulation, whatever becomes of its pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,6 +101,8 @@ pub struct Process {
     /// Stuck, in a way that no signal undoes.
     pub hung: bool,
     pub subreaper: bool,
+    /// The final frame that it printed, and when, in `Clock::elapsed_ms`.
+    pub concluded: Option<(Frame, u64)>,
     pub(super) exec: Option<Exec>,
     pub(super) dies_with_parent: bool,
     pub(super) holds_signals: bool,
@@ -120,6 +123,7 @@ impl Process {
             env: Env::default(),
             program: None,
             on_term: OnTerm::Die,
+            concluded: None,
             stopped: false,
             hung: false,
             subreaper: false,

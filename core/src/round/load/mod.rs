@@ -3,6 +3,7 @@
 pub mod draft;
 mod field;
 pub mod manifest;
+mod model;
 mod path;
 mod place;
 pub mod profile;
@@ -16,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 pub use place::{Place, Placed};
-pub use program::{Choice, Invocation, Resolver, SYSTEM_PROMPT_VARIABLE, find_program};
+pub use program::{Choice, Invocation, Resolver, find_program};
 pub use snapshot::MAX_BRIEF_BYTES;
 use snapshot::{Briefs, Wanted};
 
@@ -120,6 +121,7 @@ impl Loader<'_> {
         let resolved = self.resolver.resolve(&choice.value, &env.0).await;
         let mut invocation = resolved.map_err(|error| choice.place.blame(error))?;
         invocation.check_size(&env.0).map_err(|error| place.blame(error))?;
+        invocation.check_brief(&saved.bytes).map_err(|error| brief.place.blame(error))?;
         let cleaned_script = match invocation.brief_as {
             BriefAs::Script => text::clean_script(&brief.value, &saved.bytes)?,
             BriefAs::Stdin => None,
@@ -133,6 +135,7 @@ impl Loader<'_> {
             cwd: cwd.value,
             model: invocation.model,
             agent: invocation.agent,
+            cli: invocation.cli,
             program: invocation.program,
             args: invocation.args,
             brief_as: invocation.brief_as,

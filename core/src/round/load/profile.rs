@@ -2,15 +2,19 @@
 
 use super::field::Field;
 use super::place::clip;
-use super::program::{SYSTEM_PROMPT_VARIABLE, check_exec_string};
+use super::program::check_exec_string;
 use super::snapshot::Wanted;
 use super::{Caller, Place, Placed, path, text, yaml};
 use crate::effect::{Fd, Io, Open};
+use crate::leg::SYSTEM_PROMPT_VARIABLE;
 use crate::{Error, Result};
 
 pub const MAX_BYTES: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 64;
 const FENCE: &str = "---";
+/// With these, other tools have a model rewrite the briefs and share them out.
+const PLANNER_KEYS: [&str; 7] =
+    ["role", "pack", "orchestrator", "orchestrate", "planner", "plan", "workers"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
@@ -73,6 +77,12 @@ pub fn parse(path: &str, source: &[u8], root: &str) -> Result<Profile> {
     let (front, body) = split(&file, &text)?;
     let tree = yaml::parse(&file, front)?;
     let top = Field::root(&file, &tree);
+    if let Some((key, field)) = top.entries()?.iter().find(|(key, _)| PLANNER_KEYS.contains(key)) {
+        return Err(field.place.refuse(
+            format!("unknown key: `{key}` configures a planner, and a round has none"),
+            "remove it; each brief reaches its leg unchanged",
+        ));
+    }
     let section = top.section(&["model", "effort", "timeout", "args", "command"])?;
 
     let (runs, mut args) = match section.either(["model", "command"])? {

@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use super::model::{AgentSpec, no_effort};
 use super::place::clip;
 use super::profile::{self, Profile, Runs};
 use super::{Caller, Place, path};
 use crate::effect::Io;
-use crate::leg::BriefAs;
+use crate::leg::agent::Cli;
+use crate::leg::{BriefAs, SYSTEM_PROMPT_VARIABLE};
 use crate::{Error, Result};
 
-/// Carries a profile's system prompt.
-pub const SYSTEM_PROMPT_VARIABLE: &str = "PINFOLD_SYSTEM_PROMPT";
+/// Room for the longest path of a scratch, which is not known before the run has an id.
+const SCRATCH_PATH_BYTES: usize = 4096;
 /// Linux's `MAX_ARG_STRLEN`, which counts the closing NUL.
 const MAX_EXEC_STRING_BYTES: usize = 128 << 10;
 /// Half of what Linux allows with the usual stack limit. The rest is for what a leg inherits.
@@ -29,6 +31,7 @@ pub enum Choice {
 pub struct Invocation {
     pub model: String,
     pub agent: Option<String>,
+    pub cli: Option<Cli>,
     pub program: String,
     pub args: Vec<String>,
     pub brief_as: BriefAs,
@@ -42,6 +45,7 @@ impl Invocation {
         Invocation {
             model: model.to_owned(),
             agent: None,
+            cli: None,
             program: program.to_owned(),
             args: Vec::new(),
             brief_as,
@@ -82,6 +86,19 @@ impl Invocation {
         Err(Error::invalid(format!("its arguments and variables add up to more than {limit} MiB"))
             .hint("put long text in a file, and pass its path"))
     }
+
+    /// Refuses a brief that would arrive cut short.
+    pub fn check_brief(&self, brief: &[u8]) -> Result<()> {
+        match self.cli.and_then(Cli::max_brief_bytes).filter(|&limit| brief.len() > limit) {
+            None => Ok(()),
+            Some(limit) => Err(Error::invalid(format!(
+                "`{}` reads only {} MiB of a brief",
+                self.model,
+                limit >> 20
+            ))
+            .hint("put the bulk in a file in the leg's cwd, and name it in the brief")),
+        }
+    }
 }
 
 /// Resolves choices, reading each profile and looking for each program once.
@@ -108,32 +125,55 @@ impl<'a> Resolver<'a> {
         choice: &Choice,
         env: &BTreeMap<String, String>,
     ) -> Result<Invocation> {
+        let declared_path = env.get("PATH");
         match choice {
-            Choice::Model(spec) => model(spec),
-            Choice::Agent(name) => self.agent(name, env.get("PATH")).await,
+            Choice::Model(spec) => self.model(spec, None, declared_path).await,
+            Choice::Agent(name) => self.agent(name, declared_path).await,
         }
     }
 
     async fn agent(&mut self, name: &str, declared_path: Option<&String>) -> Result<Invocation> {
         let profile = self.profile(name).await?;
         let mut invocation = match &profile.runs.value {
-            Runs::Model(spec) => model(spec),
+            Runs::Model(spec) => self.model(spec, Some(&profile), declared_path).await,
             Runs::Program(program) => self.command(program, declared_path).await,
         }
         .map_err(|error| profile.runs.place.blame(error))?;
-        if let Some(effort) = &profile.effort {
-            let problem = format!("`{}` has no levels of effort", invocation.model);
-            return Err(effort
-                .place
-                .refuse(problem, "remove it; a program's options go in `args`"));
+        if invocation.cli.is_none() {
+            if let Some(effort) = &profile.effort {
+                return Err(effort.place.blame(no_effort(&invocation.model)));
+            }
+            invocation.args.extend_from_slice(&profile.args);
         }
         invocation.agent = Some(name.to_owned());
-        invocation.args.extend_from_slice(&profile.args);
         invocation.timeout_seconds = profile.timeout_seconds;
         if let Some(prompt) = &profile.system_prompt {
             invocation.variables.insert(SYSTEM_PROMPT_VARIABLE.to_owned(), prompt.clone());
         }
         Ok(invocation)
+    }
+
+    async fn model(
+        &mut self,
+        spec: &str,
+        profile: Option<&Profile>,
+        declared_path: Option<&String>,
+    ) -> Result<Invocation> {
+        if spec == "sh" {
+            return Ok(Invocation::new(spec, "/bin/sh", BriefAs::Script));
+        }
+        let mut parsed = AgentSpec::parse(spec)?;
+        let cli = parsed.cli;
+        if let Some(profile) = profile {
+            check_fit(profile, cli)?;
+            if let Some(effort) = &profile.effort {
+                parsed = parsed.at(&effort.value).map_err(|error| effort.place.blame(error))?;
+            }
+        }
+        let install = format!("install it with `npm install -g {}`", cli.npm_package());
+        let found = self.command(cli.name(), declared_path).await.map_err(|e| e.hint(install))?;
+        let args = cli.args(parsed.model, parsed.effort, profile.map_or(&[], |own| &own.args));
+        Ok(Invocation { model: spec.to_owned(), cli: Some(cli), args, ..found })
     }
 
     async fn profile(&mut self, name: &str) -> Result<Rc<Profile>> {
@@ -162,13 +202,19 @@ impl<'a> Resolver<'a> {
     }
 }
 
-/// Every model spec that pinfold knows.
-fn model(spec: &str) -> Result<Invocation> {
-    match spec {
-        "sh" => Ok(Invocation::new(spec, "/bin/sh", BriefAs::Script)),
-        _ => Err(Error::invalid(format!("unknown model `{}`", clip(spec)))
-            .hint("use `sh`, or name an `agent` whose profile has a `command`")),
+/// Refuses a profile that would keep `cli` from getting its instructions or giving its frames.
+fn check_fit(profile: &Profile, cli: Cli) -> Result<()> {
+    if let Some(option) = cli.reserved_option(&profile.args) {
+        return Err(Error::invalid(format!("`args` has `{option}`, which is pinfold's to give"))
+            .hint("remove it; a system prompt goes after the front matter"));
     }
+    let args =
+        cli.instruction_args(profile.system_prompt.as_deref(), &"/".repeat(SCRATCH_PATH_BYTES));
+    if args.iter().any(|arg| arg.len() >= MAX_EXEC_STRING_BYTES) {
+        return Err(Error::invalid(format!("the system prompt is too long for `{}`", cli.name()))
+            .hint("move some of it into the brief"));
+    }
+    Ok(())
 }
 
 fn missing(name: &str, leg_declares_path: bool) -> Error {

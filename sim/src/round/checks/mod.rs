@@ -32,7 +32,7 @@ invariants! {
     I18: "nothing starts after a stop was seen, and no leg is signalled without a cause of its own",
     I19: "a complete round has a durable final record for every leg",
     I20: "every eligible file is served byte for byte, or the harvest says that it failed and keeps it",
-    I21: "a leg's end is reported as it happened, and never as a success without an exit 0",
+    I21: "a leg's end is reported as it happened, and a success is an exit 0 that an agent's final frame bears out, or a hang after such a frame",
     I22: "the listed artifacts are the files on disk, and a scratch that survives is named",
     I23: "only the claim's holder finalizes, and what is final never changes",
     I24: "notices carry one outcome, follow the durable end, and repeat only after a fault",

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use super::{I16, I17, I18, I25, I27, I28, I30, Judge, Kin, Truth};
 use crate::round::scenario::default_grace_ms;
 use crate::round::{project, records};
-use crate::script::Action;
+use crate::script::{Action, Frame};
 use crate::trace::who;
 use crate::violation::{Verdict, require};
 use crate::world::disk::Disk;
@@ -16,6 +16,9 @@ use crate::world::{Proc, State, World};
 
 /// A scan period, a keeper's time to end its own leg, and a second to spare.
 const SWEEP_BOUND_MS: u64 = 1_000 + 12_000 + 1_000;
+
+/// How long an agent may stay after its final frame.
+const LINGER_MS: u64 = 5_000;
 
 impl Judge<'_> {
     pub(super) fn on_fork(&mut self, world: &World, parent: Proc, child: Proc) -> Verdict {
@@ -85,7 +88,7 @@ impl Judge<'_> {
         let Some((Program::Command { args, .. }, cwd)) = &process.program else {
             return Err(I16.broken(format!("leg {label} runs no command")));
         };
-        let brief = match args.last() {
+        let brief = match args.last().filter(|_| !leg.claude) {
             Some(script) => disk.find(Disk::ROOT, script),
             None => world.inode(proc, Fd::STDIN).ok(),
         };
@@ -94,7 +97,7 @@ impl Judge<'_> {
         let (key, value) = project::VARIABLE;
         require!(
             I16,
-            process.env.get(key) == leg.agent.then_some(value),
+            process.env.get(key) == (leg.agent && !leg.claude).then_some(value),
             "leg {label} got another environment"
         );
         require!(I16, *cwd == leg.cwd_path(), "leg {label} runs in {cwd}");
@@ -174,7 +177,10 @@ impl Judge<'_> {
         self.runner.into_iter().chain(truth.keeper).any(is_off)
             || !self.kills.is_empty()
             || truth.is_overdue(world)
-            || printed(&truth.leg.script) > project::LOG_LIMIT_BYTES
+            || truth.is_too_loud()
+            || truth
+                .conclusion(world)
+                .is_some_and(|(_, at_ms)| world.clock.elapsed_ms >= at_ms + LINGER_MS)
     }
 
     /// Nothing of the run may be alive, but `finalizer` and the reapers that wait their turn.
@@ -271,6 +277,14 @@ impl Judge<'_> {
 }
 
 impl Truth<'_> {
+    pub(super) fn conclusion(&self, world: &World) -> Option<(Frame, u64)> {
+        world.processes[self.leader.filter(|_| self.leg.claude)?].concluded
+    }
+
+    pub(super) fn is_too_loud(&self) -> bool {
+        printed(&self.leg.script) > project::LOG_LIMIT_BYTES
+    }
+
     pub(super) fn is_overdue(&self, world: &World) -> bool {
         world.clock.elapsed_ms >= self.began_ms + self.leg.timeout_s * 1000
     }
@@ -279,6 +293,7 @@ impl Truth<'_> {
 fn printed(script: &[Action]) -> u64 {
     let bytes = |action: &Action| match action {
         Action::Print(bytes) => *bytes,
+        Action::Conclude(frame) => frame.line().len() as u64,
         Action::Fork(script) => printed(script),
         _ => 0,
     };

@@ -6,6 +6,7 @@ use super::files::Snapshot;
 use super::{I17, I19, I20, I21, I22, I26, I27, Judge, Truth};
 use crate::round::project::CAPS;
 use crate::round::records::{self, End, LegRecord, Summary};
+use crate::script::Frame;
 use crate::violation::{Verdict, require};
 use crate::world::World;
 use crate::world::disk::{Disk, Ino};
@@ -53,7 +54,12 @@ impl Judge<'_> {
             !truth.has_run || record.pgid == pgid,
             "leg {label} ran, and its record does not say so"
         );
+        let conclusion = truth.conclusion(world);
+        let said_so = matches!(conclusion, Some((Frame::Success, _)));
         let is_possible = match status {
+            "succeeded" if truth.leg.claude => {
+                said_so && (real == Some(Exit::Code(0)) || !truth.ended_freely)
+            }
             "succeeded" => truth.has_run && real == Some(Exit::Code(0)),
             "timed_out" => truth.is_overdue(world),
             "cancelled" => {
@@ -63,12 +69,20 @@ impl Judge<'_> {
             _ => false,
         };
         require!(I21, is_possible, "leg {label} cannot have {status}; it ended with {real:?}");
+        let due_ms = truth.began_ms + truth.leg.timeout_s * 1000;
+        let is_undisturbed =
+            self.scenario.faults.is_empty() && self.kills.is_empty() && !truth.is_too_loud();
+        let hung = matches!(real, Some(Exit::Signal(signal)) if signal != SIGABRT);
+        if is_undisturbed && hung && conclusion.is_some_and(|(_, at_ms)| at_ms < due_ms) {
+            let due = if said_so { "succeeded" } else { "failed" };
+            require!(I21, status == due, "leg {label} {due} and hung, and is reported {status}");
+        }
         let was_seen = truth
             .keeper
             .is_some_and(|keeper| world.processes[keeper].exit() == Some(Exit::Code(0)));
         if truth.has_run && truth.ended_freely && was_seen {
             let due = match real {
-                Some(Exit::Code(0)) => "succeeded",
+                Some(Exit::Code(0)) if said_so || !truth.leg.claude => "succeeded",
                 Some(Exit::Code(_) | Exit::Signal(SIGABRT)) => "failed",
                 _ => "killed",
             };

@@ -21,6 +21,7 @@ fn a_shell_leg_loads() {
         cwd: "/w".into(),
         model: "sh".into(),
         agent: None,
+        cli: None,
         program: "/bin/sh".into(),
         args: Vec::new(),
         brief_as: BriefAs::Script,

@@ -1,6 +1,7 @@
 mod disk;
 mod draft;
 mod files;
+mod models;
 mod profiles;
 mod schema;
 

@@ -1,8 +1,8 @@
 use super::disk::{Disk, MANIFEST};
 use super::{assert_refused, saved_forms};
 use crate::Result;
-use crate::leg::{BriefAs, LegSpec};
-use crate::round::load::{SYSTEM_PROMPT_VARIABLE, find_program, path, profile};
+use crate::leg::{BriefAs, LegSpec, SYSTEM_PROMPT_VARIABLE};
+use crate::round::load::{find_program, path, profile};
 
 const PROFILE: &str = "/p/.pinfold/agents/a.md";
 
@@ -141,5 +141,5 @@ fn a_bad_profile_is_refused_at_its_own_line() {
 fn no_profile_can_put_a_planner_before_a_leg() {
     let mut disk = Disk::new();
     disk.file(PROFILE, "---\nmodel: sh\nrole: orchestrator\n---\nPlan, then delegate.\n");
-    assert_refused(leg(&mut disk, ""), &format!("{PROFILE}:3: role"), "unknown key");
+    assert_refused(leg(&mut disk, ""), &format!("{PROFILE}:3: role"), "configures a planner");
 }

@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Installs pinned versions of real tools, once, and runs the `#[ignore]`d tests that need them.
+# Arguments go to the test binary: `tests/real-tools.sh claude` runs only the tests of that name.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/pinfold-real-tools
+
+# npm_tool VARIABLE PACKAGE@VERSION: the tests find the package's node_modules in VARIABLE.
+npm_tool() {
+  local dir=$cache/npm/$2
+  mkdir -p "$dir"
+  (
+    flock 9
+    if [[ ! -e $dir/installed ]]; then
+      npm install --prefix "$dir" --no-audit --no-fund --loglevel error "$2"
+      touch "$dir/installed"
+    fi
+  ) 9>"$dir/lock"
+  export "$1=$dir/node_modules"
+}
+
+npm_tool PINFOLD_TEST_CLAUDE @anthropic-ai/claude-code@2.1.358
+npm_tool PINFOLD_TEST_CODEX @openai/codex@0.177.4
+npm_tool PINFOLD_TEST_GEMINI @google/gemini-cli@0.72.0
+npm_tool PINFOLD_TEST_MCP_SDK @modelcontextprotocol/sdk@1.32.3
+npm_tool PINFOLD_TEST_NODE_TYPES @types/node@20.19.0
+npm_tool PINFOLD_TEST_TYPESCRIPT typescript@7.1.2
+npm_tool PINFOLD_TEST_OXLINT oxlint@1.100.0
+
+# The MCP client is linted, then checked and compiled in a place from which it finds the SDK.
+client=$PWD/target/mcp-client
+mkdir -p "$client"
+cp tests/mcp-client.mts "$client"
+ln -sfn "$PINFOLD_TEST_MCP_SDK" "$client/node_modules"
+"$PINFOLD_TEST_OXLINT/.bin/oxlint" --deny-warnings tests/mcp-client.mts
+"$PINFOLD_TEST_TYPESCRIPT/.bin/tsc" --strict --skipLibCheck --module nodenext --target es2022 \
+  --typeRoots "$PINFOLD_TEST_NODE_TYPES/@types" --types node "$client/mcp-client.mts"
+export PINFOLD_TEST_MCP_CLIENT=$client/mcp-client.mjs
+
+if [[ -z ${PINFOLD_TEST_DATA:-} ]]; then
+  echo "PINFOLD_TEST_DATA is not set, so the tests of recorded streams are skipped." >&2
+  set -- --skip recorded_streams "$@"
+fi
+cargo test --workspace --tests -- --ignored "$@"
