@@ -32,6 +32,35 @@ pub async fn read_file(
     io.with(fd, read_to_end(io, fd, limit)).await
 }
 
+/// The last `limit` bytes, in memory that does not grow with the file. An absent file is empty.
+pub async fn read_tail(io: &Io, path: &str, limit: usize) -> Result<Vec<u8>, Errno> {
+    let fd = match io.open(Fd::ROOT, path, Open::Read).await {
+        Err(Errno::NOT_FOUND) => return Ok(Vec::new()),
+        opened => opened?,
+    };
+    let mut tail = Vec::new();
+    io.with(fd, async {
+        loop {
+            let more = io.read(fd, READ_BYTES).await?;
+            if more.is_empty() {
+                return Ok(tail);
+            }
+            tail.extend(more);
+            tail.drain(..tail.len().saturating_sub(limit));
+        }
+    })
+    .await
+}
+
+/// A directory that does not exist is empty.
+pub async fn list_if_present(io: &Io, path: &str) -> Result<Vec<OsString>, Errno> {
+    match io.open(Fd::ROOT, path, Open::Dir).await {
+        Ok(dir) => io.with(dir, io.list(dir, usize::MAX)).await,
+        Err(Errno::NOT_FOUND) => Ok(Vec::new()),
+        Err(errno) => Err(errno),
+    }
+}
+
 /// A record as it is stored.
 pub fn encode(record: &impl Serialize) -> Vec<u8> {
     let mut bytes = serde_json::to_vec_pretty(record).expect("records have string keys");

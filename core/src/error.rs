@@ -33,6 +33,9 @@ pub struct Detail {
     pub key: Option<String>,
     /// What to do about it.
     pub hint: Option<String>,
+    /// Set when a service has asked to be left alone for this long.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_after_seconds: Option<u64>,
 }
 
 impl Error {

@@ -7,12 +7,16 @@
 //!
 //! Bad input and a failing system give an [`Error`]. Only a broken invariant panics.
 
+pub mod command;
+pub mod driver;
 pub mod durable;
 pub mod effect;
 pub mod error;
+pub mod forge;
 pub mod leg;
 pub mod mark;
 pub mod money;
+pub mod repo;
 pub mod role;
 pub mod round;
 pub mod time;

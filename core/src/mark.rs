@@ -48,6 +48,24 @@ marks! {
     RunnerKilledByReaper,
     RecordInherited,
     NoticeFailed,
+    // The driver's boundary
+    IntentLanded,
+    IntentDiscarded,
+    LabelAdopted,
+    AnswerPreempted,
+    IssueUnlabelled,
+    IssueRevived,
+    LedgerDamaged,
+    // The driver's jobs
+    JobCutShort,
+    UsageLimited,
+    AttemptsSpent,
+    LapsSpent,
+    FindingsRepeated,
+    BudgetSpent,
+    PushFollowed,
+    BaseMerged,
+    BaseConflicted,
 }
 
 /// A set of marks.

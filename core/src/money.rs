@@ -31,6 +31,12 @@ impl From<Money> for f64 {
     }
 }
 
+impl std::ops::AddAssign for Money {
+    fn add_assign(&mut self, more: Money) {
+        self.micros = self.micros.saturating_add(more.micros);
+    }
+}
+
 impl std::iter::Sum for Money {
     fn sum<I: Iterator<Item = Money>>(amounts: I) -> Money {
         Money { micros: amounts.fold(0, |total, amount| total.saturating_add(amount.micros)) }

@@ -56,6 +56,11 @@ impl Io {
         self.each(effects).await.into_iter().collect()
     }
 
+    /// Says that another protocol of this machine can go on, although no reply has come for it.
+    pub(crate) fn poll_again(&self) {
+        self.mailbox.can_advance.set(true);
+    }
+
     pub fn mark(&self, mark: Mark) {
         let mut marks = self.mailbox.marks.get();
         marks.insert(mark);

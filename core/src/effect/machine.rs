@@ -30,7 +30,6 @@ pub enum Step<T> {
 pub struct Machine<'a, T> {
     protocol: Pin<Box<dyn Future<Output = T> + 'a>>,
     mailbox: Rc<Mailbox>,
-    can_advance: bool,
 }
 
 impl<'a, T> Machine<'a, T> {
@@ -38,13 +37,14 @@ impl<'a, T> Machine<'a, T> {
         let mailbox = Rc::new(Mailbox::default());
         let io = Io::new(Rc::clone(&mailbox));
         let protocol = Box::pin(async move { protocol(&io).await });
-        Machine { protocol, mailbox, can_advance: true }
+        mailbox.can_advance.set(true);
+        Machine { protocol, mailbox }
     }
 
     /// Must not be called again after `Done`.
     pub fn poll_step(&mut self) -> Step<T> {
-        if self.can_advance && self.mailbox.slots.borrow().asked.is_empty() {
-            self.can_advance = false;
+        while self.mailbox.can_advance.get() && self.mailbox.slots.borrow().asked.is_empty() {
+            self.mailbox.can_advance.set(false);
             let mut context = Context::from_waker(Waker::noop());
             if let Poll::Ready(output) = self.protocol.as_mut().poll(&mut context) {
                 return Step::Done(output);
@@ -58,7 +58,7 @@ impl<'a, T> Machine<'a, T> {
 
     pub fn handle_reply(&mut self, ticket: Ticket, reply: Reply) {
         self.mailbox.slots.borrow_mut().replies[ticket.0] = Some(reply);
-        self.can_advance = true;
+        self.mailbox.can_advance.set(true);
     }
 
     /// The coverage marks passed so far.
@@ -70,6 +70,7 @@ impl<'a, T> Machine<'a, T> {
 #[derive(Default)]
 pub(super) struct Mailbox {
     slots: RefCell<Slots>,
+    pub(super) can_advance: Cell<bool>,
     pub(super) marks: Cell<Marks>,
 }
 

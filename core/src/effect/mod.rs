@@ -9,6 +9,7 @@ mod file;
 mod io;
 mod machine;
 mod process;
+mod tasks;
 
 use std::ffi::OsString;
 
@@ -17,6 +18,7 @@ pub use file::{Fd, FileId, FileKind, Lock, Meta, Open};
 pub use io::Io;
 pub use machine::{Machine, Step, Ticket, concurrently};
 pub use process::{Exit, Identity, Launch, Pid, Process, Program, Realm, Reaped, Signal};
+pub use tasks::{Tasks, Turnstile};
 
 use crate::leg::Assignment;
 use crate::time::{Instant, Now};

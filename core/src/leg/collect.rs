@@ -118,6 +118,7 @@ impl Collection<'_> {
             receipt.fail("the leg left files, and they were gone before the harvest");
         }
         if quiet.doubts(&spec.label, facts) {
+            receipt.detail.may_still_run = true;
             receipt.fail("a process of this leg may still be running and writing");
         }
         Ok(receipt)

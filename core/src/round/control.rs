@@ -75,6 +75,15 @@ async fn linger(io: &Io, run: &Run) {
     }
 }
 
+/// For a submitter that lives on: reaps the run's two processes, if they have exited.
+pub async fn reap_children(io: &Io, run: &Run) {
+    for id in [run.job.runner, run.job.reaper] {
+        if process::identify(io, id.pid).await == Ok(id) {
+            io.reap(Some(id.pid)).await;
+        }
+    }
+}
+
 /// The first stage of a kill: records the request and tells the runner. The run is not terminal
 /// until it has been swept and harvested. After `grace`, any reaper may take over from the runner.
 pub async fn request_kill(io: &Io, run: &mut Run, grace: Duration) -> Result<()> {

@@ -5,7 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Run;
-use crate::effect::{Errno, Fd, Io, Open};
+use crate::durable;
+use crate::effect::Io;
 use crate::error::Context;
 use crate::time::Timestamp;
 use crate::{Error, ErrorKind, Result};
@@ -70,11 +71,7 @@ impl Home {
 
     pub(super) async fn ids_in(&self, io: &Io, dir: &str) -> Result<Vec<RunId>> {
         let path = format!("{}/{dir}", self.path);
-        let names = match io.open(Fd::ROOT, &path, Open::Dir).await {
-            Ok(dir) => io.with(dir, io.list(dir, usize::MAX)).await,
-            Err(Errno::NOT_FOUND) => Ok(Vec::new()),
-            Err(errno) => Err(errno),
-        };
+        let names = durable::list_if_present(io, &path).await;
         let names = names.doing(format_args!("list {path}"))?.into_iter();
         let mut ids: Vec<RunId> =
             names.filter_map(|name| name.into_string().ok()?.try_into().ok()).collect();

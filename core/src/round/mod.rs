@@ -18,7 +18,7 @@ pub(crate) mod runner;
 mod submit;
 pub mod survey;
 
-pub use control::{DEFAULT_KILL_GRACE, Waited, kill, request_kill, wait};
+pub use control::{DEFAULT_KILL_GRACE, Waited, kill, reap_children, request_kill, wait};
 pub use home::{Home, RunId};
 pub use reaper::{Effort, Tended, tend};
 pub use retry::retry;

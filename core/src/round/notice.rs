@@ -11,12 +11,12 @@ use super::finalize::Claim;
 use super::records::{self, Delivery, End, Notifier, Outcome};
 use super::{Effort, RunId};
 use crate::durable::{self, IfTaken};
-use crate::effect::{Errno, Exit, Fd, Io, Launch, Open, Pid, Program, Reaped, Signal};
+use crate::effect::{Errno, Exit, Fd, Io, Launch, Open, Pid, Program};
 use crate::error::Context;
-use crate::leg::{MARK_VARIABLE, TERM_GRACE, site};
+use crate::leg::{MARK_VARIABLE, site};
 use crate::mark::Mark;
 use crate::time::{self, Timestamp};
-use crate::{Error, Result};
+use crate::{Error, Result, command};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// After this many, only `reap` tries again.
@@ -77,21 +77,10 @@ pub(super) async fn send_if_due(
 async fn send(io: &Io, dir: Fd, notifier: &Notifier, payload: Vec<u8>) -> Result<()> {
     let name = &notifier.program;
     let pid = start(io, dir, notifier, payload).await.doing(format_args!("start {name}"))?;
-    let pinned = io.pin(pid).await.doing(format_args!("watch {name}"))?;
-    let (exited, now) = io.wait(vec![pinned], Some(io.now().await.instant + TIMEOUT)).await;
-    if exited.is_empty() {
-        // Our unreaped child leads this group, so the number is still its own.
-        let _ = io.signal_group(pid, Signal::Kill).await;
-        let _ = io.signal(pinned, Signal::Kill).await;
-        io.wait(vec![pinned], Some(now.instant + TERM_GRACE)).await;
-    }
-    io.close(pinned).await;
-    match io.reap(Some(pid)).await {
-        Reaped::Child(_, Exit::Code(0)) => Ok(()),
-        Reaped::Child(_, exit) if !exited.is_empty() => {
-            Err(Error::unavailable(format!("{name} failed: {exit}")))
-        }
-        _ => Err(Error::unavailable(format!("{name} took more than {} s", TIMEOUT.as_secs()))),
+    match command::finish(io, pid, [], TIMEOUT).await.doing(format_args!("watch {name}"))?.exit {
+        Some(Exit::Code(0)) => Ok(()),
+        Some(exit) => Err(Error::unavailable(format!("{name} failed: {exit}"))),
+        None => Err(Error::unavailable(format!("{name} took more than {} s", TIMEOUT.as_secs()))),
     }
 }
 

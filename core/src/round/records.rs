@@ -36,6 +36,9 @@ pub struct Job {
     pub mark: String,
     pub notifier: Option<Notifier>,
     pub retry_of: Option<RunId>,
+    /// The round is killed if this process dies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Identity>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -54,6 +54,8 @@ fn delivered(leg: &LegRecord) -> bool {
 fn options_of(run: &Run, plan: &Plan) -> Options {
     let notifier = run.job.notifier.iter();
     Options {
+        run_id: None,
+        owner: None,
         max_concurrent: plan.max_concurrent,
         stagger: Duration::from_millis(plan.stagger_ms),
         notify: notifier

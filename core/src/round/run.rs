@@ -7,6 +7,7 @@ use super::records::{self, Delivery, End, Job, KillRequest, Plan, RoundState, Su
 use crate::durable::{self, Batch, IfTaken};
 use crate::effect::{Errno, Fd, Io, Open};
 use crate::error::Context;
+use crate::leg::{Label, LegRecord, site};
 use crate::{Error, Result};
 
 /// Above the largest record that the harvest caps allow.
@@ -86,9 +87,17 @@ impl Run {
     }
 
     pub async fn plan(&self, io: &Io) -> Result<Plan> {
-        match self.read(io, records::PLAN).await? {
-            Some(plan) => plan.map_err(|error| damaged(&self.path, records::PLAN, &error)),
-            None => Err(damaged(&self.path, records::PLAN, &"it is missing")),
+        self.require(io, records::PLAN).await
+    }
+
+    pub async fn leg_record(&self, io: &Io, label: &Label) -> Result<LegRecord> {
+        self.require(io, &site::record(label)).await
+    }
+
+    async fn require<T: DeserializeOwned>(&self, io: &Io, name: &str) -> Result<T> {
+        match self.read(io, name).await? {
+            Some(record) => record.map_err(|error| damaged(&self.path, name, &error)),
+            None => Err(damaged(&self.path, name, &"it is missing")),
         }
     }
 

@@ -79,10 +79,20 @@ impl<'a> Runner<'a> {
 
     /// Each turn looks for a stop and then starts at most one leg, so none starts after a stop.
     async fn drive(mut self) {
+        let mut owner = None;
+        if let Some(id) = self.run.job.owner {
+            owner = process::pin(self.io, id).await.ok().flatten();
+            if owner.is_none() {
+                self.stop(self.io.now().await).await;
+            }
+        }
         while !(self.queue.is_empty() && self.keepers.is_empty() && self.strays.is_none()) {
-            let (ready, now) = self.io.wait(vec![self.signals], self.next_wake()).await;
+            let watched = owner.into_iter().chain([self.signals]).collect();
+            let (ready, now) = self.io.wait(watched, self.next_wake()).await;
+            let dead_owner = owner.take_if(|owner| ready.contains(owner));
+            self.io.close_all(dead_owner).await;
             if !ready.is_empty() {
-                if self.io.told_to_stop(self.signals).await {
+                if self.io.told_to_stop(self.signals).await || dead_owner.is_some() {
                     self.stop(now).await;
                 }
                 self.reap(now.instant).await;
@@ -93,6 +103,7 @@ impl<'a> Runner<'a> {
                 self.start_next(now).await;
             }
         }
+        self.io.close_all(owner).await;
     }
 
     fn may_start_at(&self) -> Option<Instant> {

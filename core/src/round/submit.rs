@@ -30,6 +30,10 @@ pub struct Options {
     pub caps: Caps,
     /// For both streams of one leg. A leg that prints more is stopped.
     pub log_limit_bytes: u64,
+    /// For a submitter that has to record the id before anything starts.
+    pub run_id: Option<RunId>,
+    /// A process whose death counts as a kill request.
+    pub owner: Option<Identity>,
 }
 
 impl Default for Options {
@@ -40,6 +44,8 @@ impl Default for Options {
             notify: Vec::new(),
             caps: Caps::default(),
             log_limit_bytes: 2 << 30,
+            run_id: None,
+            owner: None,
         }
     }
 }
@@ -67,7 +73,10 @@ pub async fn submit_loaded(
     let notifier = find_notifier(io, caller, &options.notify).await?;
     let home_dir = open_home(io, home).await.doing(format_args!("create {}", home.path))?;
     let submitted_at = io.now().await.wall;
-    let id = RunId::new(submitted_at, io.random().await);
+    let id = match options.run_id.clone() {
+        Some(id) => id,
+        None => RunId::new(submitted_at, io.random().await),
+    };
     let submission = Submission { io, home, home_dir, id, submitted_at, loaded, options, notifier };
     io.with(home_dir, submission.accept()).await
 }
@@ -158,6 +167,7 @@ impl Submission<'_> {
             mark,
             notifier: self.notifier.clone(),
             retry_of: self.loaded.retry_of.clone(),
+            owner: self.options.owner,
         })
     }
 

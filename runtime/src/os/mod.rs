@@ -3,6 +3,7 @@
 mod clock;
 mod files;
 mod procfs;
+mod run;
 mod signals;
 mod spawn;
 
@@ -10,9 +11,8 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
-use pinfold_core::effect::{
-    Answer, Effect, Errno, Fd, Io, Launch, Machine, Pid, Reaped, Reply, Step, Ticket,
-};
+use pinfold_core::effect::{Answer, Effect, Errno, Fd, Launch, Pid, Reaped, Reply};
+use pinfold_core::time::Instant;
 use rustix::process::{self, PidfdFlags};
 
 pub use signals::await_child;
@@ -31,29 +31,6 @@ impl Os {
         Os::default()
     }
 
-    /// Runs a protocol to its end.
-    pub fn run<T>(&mut self, protocol: impl AsyncFnOnce(&Io) -> T) -> T {
-        let mut machine = Machine::new(protocol);
-        // Effects that wait for the disk are put off while anything else can be done, then made together.
-        let mut put_off: Vec<(Ticket, Effect)> = Vec::new();
-        loop {
-            match machine.poll_step() {
-                Step::Perform(ticket, effect @ (Effect::Sync(_) | Effect::Remove { .. })) => {
-                    put_off.push((ticket, effect));
-                }
-                Step::Perform(ticket, effect) => machine.handle_reply(ticket, self.perform(effect)),
-                Step::Blocked => {
-                    assert!(!put_off.is_empty(), "a protocol is waiting for nothing");
-                    let replies = files::in_parallel(&put_off, |(_, effect)| self.on_disk(effect));
-                    for ((ticket, _), reply) in put_off.drain(..).zip(replies) {
-                        machine.handle_reply(ticket, reply.map_err(errno));
-                    }
-                }
-                Step::Done(output) => return output,
-            }
-        }
-    }
-
     /// Closes what is still open. A process that lives on must reap the children that this gives.
     pub fn into_children(self) -> Vec<Pid> {
         self.children
@@ -68,8 +45,7 @@ impl Os {
             Effect::Now => Answer::Time(clock::now()),
             Effect::Random => Answer::Number(clock::random()?),
             Effect::Wait { fds, until } => {
-                let borrowed = fds.iter().map(|&fd| self.borrow(fd)).collect::<Result<Vec<_>, _>>();
-                Answer::Ready { fds: clock::wait(&borrowed?, until)?, now: clock::now() }
+                Answer::Ready { fds: self.wait(&fds, until)?, now: clock::now() }
             }
 
             Effect::Open { at, path, how } => {
@@ -127,6 +103,10 @@ impl Os {
             self.children.retain(|&child| child != gone);
         }
         Ok(reaped)
+    }
+
+    fn wait(&self, fds: &[Fd], until: Option<Instant>) -> io::Result<Vec<Fd>> {
+        clock::wait(&fds.iter().map(|&fd| self.borrow(fd)).collect::<io::Result<Vec<_>>>()?, until)
     }
 
     fn on_disk(&self, effect: &Effect) -> io::Result<Answer> {

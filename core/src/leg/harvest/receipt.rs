@@ -84,6 +84,9 @@ pub struct HarvestDetail {
     /// Files and directories whose names were not UTF-8.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub renamed: Vec<Renamed>,
+    /// The sweep could not prove that the leg has no process left.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_still_run: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }

@@ -130,21 +130,12 @@ impl Loader<'_> {
             let script = cleaned_script.as_deref().unwrap_or(&saved.bytes);
             invocation.follow_shebang(self.io, script).await.map_err(|e| brief.place.blame(e))?;
         }
+        let timeout =
+            timeout_seconds.or(invocation.timeout_seconds).unwrap_or(LegSpec::MAX_TIMEOUT_SECONDS);
         let spec = LegSpec {
-            label,
-            cwd: cwd.value,
-            model: invocation.model,
-            agent: invocation.agent,
-            cli: invocation.cli,
-            program: invocation.program,
-            args: invocation.args,
-            brief_as: invocation.brief_as,
             brief_hash: saved.hash.to_string(),
-            timeout_seconds: timeout_seconds
-                .or(invocation.timeout_seconds)
-                .unwrap_or(LegSpec::MAX_TIMEOUT_SECONDS),
             env_keys: env.0.keys().cloned().collect(),
-            variables: invocation.variables,
+            ..invocation.into_spec(label, cwd.value, timeout)
         };
         Ok(LoadedLeg { spec, brief: saved.bytes, cleaned_script, env: env.0 })
     }

@@ -9,7 +9,7 @@ use super::profile::{self, Profile, Runs};
 use super::{Caller, Place, path};
 use crate::effect::Io;
 use crate::leg::agent::Cli;
-use crate::leg::{BriefAs, SYSTEM_PROMPT_VARIABLE};
+use crate::leg::{BriefAs, Label, LegSpec, SYSTEM_PROMPT_VARIABLE};
 use crate::{Error, Result};
 
 /// Room for the longest path of a scratch, which is not known before the run has an id.
@@ -26,7 +26,7 @@ pub enum Choice {
     Agent(String),
 }
 
-/// The part of a [`LegSpec`](crate::leg::LegSpec) that follows from a [`Choice`].
+/// The part of a [`LegSpec`] that follows from a [`Choice`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Invocation {
     pub model: String,
@@ -72,6 +72,26 @@ impl Invocation {
         self.program = interpreter.to_owned();
         self.args.splice(..0, Some(argument.trim().to_owned()).filter(|word| !word.is_empty()));
         Ok(())
+    }
+
+    /// A leg that declares no variables, and whose brief has yet to be hashed.
+    pub fn into_spec(self, label: Label, cwd: String, timeout_seconds: u32) -> LegSpec {
+        let Invocation { model, agent, cli, program, args, brief_as, variables, .. } = self;
+        let (brief_hash, env_keys) = (String::new(), Vec::new());
+        LegSpec {
+            label,
+            cwd,
+            model,
+            agent,
+            cli,
+            program,
+            args,
+            brief_as,
+            brief_hash,
+            timeout_seconds,
+            env_keys,
+            variables,
+        }
     }
 
     /// Refuses now what `exec` would refuse later. `env` is what the leg declares.

@@ -1,0 +1,156 @@
+//! What one driver works with, and what all its turns share.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::config::{self, Config};
+use super::ledger::Epoch;
+use super::timeline::Entry;
+use crate::durable::{self, IfTaken};
+use crate::effect::{Errno, Fd, Identity, Io, Lock};
+use crate::error::Context;
+use crate::forge::IssueNumber;
+use crate::round::Home;
+use crate::round::load::Caller;
+use crate::{Error, ErrorKind, Result};
+
+pub(super) const ISSUES: &str = "issues";
+const EPOCH: &str = "epoch.json";
+/// A child of a driver that has just died holds the lock until it calls exec.
+const LOCK_TRIES: usize = 10;
+const LOCK_RETRY: Duration = Duration::from_millis(50);
+
+/// Both paths are absolute.
+#[derive(Clone, Debug)]
+pub struct Project {
+    /// The operator's checkout. Settings, prompts and profiles come from here and nowhere else.
+    pub root: String,
+    pub state_dir: String,
+}
+
+impl Project {
+    pub fn config_path(&self) -> String {
+        format!("{}/{}", self.root, config::FILE_NAME)
+    }
+
+    pub fn issue_dir(&self, number: IssueNumber) -> String {
+        format!("{}/{ISSUES}/{number}", self.state_dir)
+    }
+
+    /// Each of an issue's jobs is a run of one leg, kept here.
+    pub fn jobs(&self, number: IssueNumber) -> Home {
+        Home { path: self.issue_dir(number) }
+    }
+
+    /// The issues that have a directory.
+    pub async fn issues(&self, io: &Io) -> Result<Vec<IssueNumber>> {
+        let path = format!("{}/{ISSUES}", self.state_dir);
+        let names = durable::list_if_present(io, &path).await.doing(format_args!("list {path}"))?;
+        let numbers = names.iter().filter_map(|name| name.to_str()?.parse().ok());
+        let mut numbers: Vec<IssueNumber> = numbers.map(IssueNumber).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    pub async fn read_settings(&self, io: &Io) -> Result<Vec<u8>> {
+        let path = self.config_path();
+        durable::read_file(io, Fd::ROOT, &path, config::MAX_BYTES)
+            .await
+            .doing(format_args!("read {path}"))
+    }
+
+    /// Makes this process the project's one driver, until the descriptor is closed. The lock is
+    /// on the directory, which cannot be unlinked from under it as a file could.
+    pub(super) async fn take_over(&self, io: &Io) -> Result<(Fd, Epoch)> {
+        let path = &self.state_dir;
+        let dir = durable::ensure_dir(io, path).await.doing(format_args!("create {path}"))?;
+        let epoch = async {
+            lock(io, dir).await?;
+            let epoch = Epoch(read_epoch(io, dir).await?.0 + 1);
+            durable::publish(io, dir, EPOCH, &epoch, IfTaken::Replace)
+                .await
+                .doing("record the epoch")?;
+            Ok(epoch)
+        };
+        match epoch.await {
+            Ok(epoch) => Ok((dir, epoch)),
+            Err(error) => io.with(dir, async { Err(error) }).await,
+        }
+    }
+}
+
+async fn lock(io: &Io, dir: Fd) -> Result<()> {
+    for _ in 0..LOCK_TRIES {
+        match io.lock(dir, Lock::Try).await {
+            Err(Errno::WOULD_BLOCK) => drop(io.sleep(LOCK_RETRY).await),
+            locked => return locked.doing("lock the project's state"),
+        }
+    }
+    Err(Error::new(ErrorKind::Conflict, "another driver is working on this project")
+        .hint("stop it first; SIGTERM lets it finish its running jobs"))
+}
+
+async fn read_epoch(io: &Io, dir: Fd) -> Result<Epoch> {
+    match durable::read_file(io, dir, EPOCH, 64).await {
+        Err(Errno::NOT_FOUND) => Ok(Epoch::default()),
+        read => serde_json::from_slice(&read.doing("read the epoch")?).map_err(|error| {
+            Error::unavailable(format!("the project's {EPOCH} is damaged: {error}"))
+                .hint("replace its contents with a number above every ledger's `epoch`")
+        }),
+    }
+}
+
+/// What a driver tells whoever is watching. Nothing flows back.
+pub enum News<'a> {
+    /// It is durable.
+    Entry(IssueNumber, &'a Entry),
+    /// Something about one issue that has no place in its timeline.
+    Issue(IssueNumber, &'a Error),
+    /// Something that holds up every issue.
+    Driver(&'a Error),
+}
+
+pub trait Audience {
+    fn hear(&self, news: News<'_>);
+}
+
+pub struct Setting<'a, F, R> {
+    pub project: &'a Project,
+    pub caller: &'a Caller,
+    pub forge: &'a F,
+    pub repo: &'a R,
+    pub audience: &'a dyn Audience,
+}
+
+/// One life of the driver.
+pub(super) struct Incarnation<'a> {
+    pub io: &'a Io,
+    pub project: &'a Project,
+    pub audience: &'a dyn Audience,
+    pub me: Identity,
+    pub epoch: Epoch,
+    pub state_dir: Fd,
+    /// The last that was valid. A turn keeps the one that it began with.
+    pub config: RefCell<Rc<Config>>,
+    /// Once set, no job starts.
+    pub stopping: Cell<bool>,
+    /// Becomes readable when running jobs are to be stopped too.
+    pub abort: Fd,
+}
+
+impl Incarnation<'_> {
+    pub fn config(&self) -> Rc<Config> {
+        Rc::clone(&self.config.borrow())
+    }
+
+    /// The lock should make this impossible to fail. It stands before every ledger write anyway,
+    /// for a state directory that has been restored or is shared over a network.
+    pub async fn check_fence(&self) -> Result<()> {
+        if read_epoch(self.io, self.state_dir).await? == self.epoch {
+            return Ok(());
+        }
+        self.stopping.set(true);
+        Err(Error::new(ErrorKind::Conflict, "another driver has taken over this project"))
+    }
+}

@@ -1,0 +1,75 @@
+//! The issue's one status comment: where it stands and, at a stop, what was tried, why it stopped
+//! and how to resume.
+
+use std::fmt::Write;
+
+use super::config::Config;
+use super::ledger::Ledger;
+use super::prompt::{clip, fenced};
+use super::state::{Stage, State};
+use super::turn::Turn;
+use crate::Result;
+use crate::forge::Forge;
+use crate::repo::{self, Repo};
+
+const QUOTED_BYTES: usize = 8000;
+
+/// Markdown in which text from agents appears only inside code fences.
+pub fn describe(ledger: &Ledger, config: &Config) -> String {
+    let (number, state) = (ledger.number, ledger.shown_state());
+    let mut text = format!("pinfold: **{state}**, lap {}.\n", ledger.laps);
+    let trouble =
+        ledger.trouble.as_ref().filter(|_| ledger.is_stuck()).map(|trouble| &trouble.error);
+    let Some(why) = trouble.or(ledger.reason.as_ref()) else { return text };
+    let _ = write!(text, "\nWhy:\n\n{}", fenced(&clip(why, QUOTED_BYTES)));
+    let (runs, usd, branch) = (ledger.spend.agent_runs, ledger.spend.usd, repo::branch(number));
+    let _ = write!(
+        text,
+        "\nAgents have run {runs} times, for {usd}. `pinfold timeline {number}` shows each."
+    );
+    if ledger.work.published.is_some() && state != State::Merged {
+        let _ = write!(text, " The work is on the branch `{branch}`.");
+    }
+    if let Some(feedback) = ledger.guidance.feedback.as_ref().filter(|_| !state.has_ended()) {
+        let _ = write!(
+            text,
+            "\n\nStill unanswered:\n\n{}",
+            fenced(&clip(feedback, QUOTED_BYTES)).trim_end()
+        );
+    }
+    let correct = format!("send a correction with `pinfold issue correct {number} TEXT`");
+    let relabel = format!("set a label such as `{}`", Stage::Ready.label(&config.label_prefix));
+    let resume = match state {
+        _ if trouble.is_some() => "fix that; the driver keeps trying".to_owned(),
+        _ if ledger.unadmitted => "someone with write access has to set the label again".to_owned(),
+        State::HitlWait => format!("{correct}, or {relabel}"),
+        State::Escalated => {
+            format!("raise the budget in pinfold.toml, then {correct} or {relabel}")
+        }
+        State::Parked if ledger.work.approved == ledger.work.head => {
+            format!("merge `{branch}`, or {correct}")
+        }
+        State::Closed => format!("reopen it and {relabel}"),
+        _ => return text + "\n",
+    };
+    format!("{text}\n\nTo go on, {resume}.\n")
+}
+
+impl<F: Forge, R: Repo> Turn<'_, F, R> {
+    pub(super) async fn post_status(&mut self) -> Result<()> {
+        let book = &*self.book;
+        let is_only_queued = book.status.id.is_none() && book.reason.is_none() && book.seq == 0;
+        let text = describe(book, &self.config);
+        let shows = Some(blake3::hash(text.as_bytes()).to_hex()[..16].to_owned());
+        if is_only_queued || self.issue.is_none() || shows == book.status.shows {
+            return Ok(());
+        }
+        let known = book.status.id;
+        self.book.status.in_doubt = known.is_none();
+        self.book.save().await?;
+        let id = self.forge.post_status(self.io, self.book.number, known, &text).await?;
+        let status = &mut self.book.status;
+        (status.id, status.shows, status.in_doubt) = (Some(id), shows, false);
+        Ok(())
+    }
+}

@@ -1,0 +1,313 @@
+//! Runs git on a private repository that no agent is ever pointed at.
+//!
+//! A worktree has a `.git` of its own for the agent to use and spoil. The driver's calls never read
+//! it, nor the user's global settings, so they run no hook, filter or helper that an agent set up.
+
+use std::time::Duration;
+
+use super::{Change, CheckedOut, Commit, Conflict, Merge, Repo, Sha, Tips, branch};
+use crate::effect::{Errno, Exit, Fd, FileKind, Io, Launch, Lock, Open, Program, Turnstile};
+use crate::error::Context;
+use crate::forge::IssueNumber;
+use crate::{Error, Result, command, durable};
+
+const TIMEOUT: Duration = Duration::from_secs(1800);
+const PREDECESSOR_TRIES: usize = 1200;
+const PREDECESSOR_RETRY: Duration = Duration::from_millis(50);
+
+/// On the command line, so they hold in any repository.
+const SETTINGS: [&str; 8] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.fsync=all",
+    "core.fsyncMethod=batch",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "merge.autoStash=false",
+    "safe.directory=*",
+];
+
+const VARIABLES: [(&str, &str); 7] = [
+    ("GIT_CONFIG_GLOBAL", "/dev/null"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GIT_AUTHOR_NAME", "pinfold"),
+    ("GIT_AUTHOR_EMAIL", "pinfold@localhost"),
+    ("GIT_COMMITTER_NAME", "pinfold"),
+    ("GIT_COMMITTER_EMAIL", "pinfold@localhost"),
+    ("LC_ALL", "C"),
+];
+
+/// Inherited from a hook or an alias, these would point git at the caller's own repository.
+pub const LOCATING_VARIABLES: [&str; 10] = [
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_CONFIG_PARAMETERS",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+];
+
+/// Where the base comes from and branches go.
+#[derive(Clone, Debug)]
+pub enum Origin {
+    /// The operator's own checkout.
+    Checkout(String),
+}
+
+pub struct Git {
+    program: String,
+    pub(super) state_dir: String,
+    pub(super) base: String,
+    origin: Origin,
+    /// Two fetches would fight over the same refs.
+    fetching: Turnstile,
+}
+
+/// One git command, being put together.
+pub struct Call<'a> {
+    git: &'a Git,
+    launch: Launch,
+    verb: String,
+}
+
+impl Call<'_> {
+    pub(super) fn env(mut self, key: &str, value: String) -> Self {
+        self.launch.set.push((key.to_owned(), value));
+        self
+    }
+
+    /// The exit code, standard output and standard error.
+    pub async fn outcome(self, io: &Io) -> Result<(i32, String, String)> {
+        let Call { git, launch, verb } = self;
+        // Git outlives a killed driver, as it must to leave a checkout whole. Its standard input
+        // carries a lock, by which the next driver waits for it.
+        let lock =
+            io.open(Fd::ROOT, git.lock_path(), Open::Append).await.doing("open git's lock")?;
+        let running = async {
+            io.lock(lock, Lock::Share).await?;
+            command::run(io, Launch { stdin: Some(lock), ..launch }, TIMEOUT).await
+        };
+        let finished = io.with(lock, running).await.doing(format_args!("run git {verb}"))?;
+        let [out, err] =
+            finished.outputs.map(|bytes| String::from_utf8_lossy(&bytes).trim_end().to_owned());
+        match finished.exit {
+            Some(Exit::Code(code)) => Ok((code, out, err)),
+            Some(exit) => Err(Error::unavailable(format!("git {verb} ended with {exit}"))),
+            None => Err(Error::unavailable(format!("git {verb} did not finish"))),
+        }
+    }
+
+    /// For commands whose exit code 1 means no. Gives the answer and the output.
+    pub async fn verdict(self, io: &Io) -> Result<(bool, String)> {
+        let verb = self.verb.clone();
+        match self.outcome(io).await? {
+            (code @ (0 | 1), out, _) => Ok((code == 0, out)),
+            (_, _, err) => Err(failed(&verb, &err)),
+        }
+    }
+
+    pub async fn text(self, io: &Io) -> Result<String> {
+        let verb = self.verb.clone();
+        match self.outcome(io).await? {
+            (0, out, _) => Ok(out),
+            (_, _, err) => Err(failed(&verb, &err)),
+        }
+    }
+
+    pub async fn sha(self, io: &Io) -> Result<Sha> {
+        let verb = self.verb.clone();
+        self.text(io).await?.try_into().map_err(|why| failed(&verb, why))
+    }
+}
+
+fn failed(verb: &str, why: &str) -> Error {
+    Error::unavailable(format!("git {verb} failed: {}", &why[..why.floor_char_boundary(2000)]))
+}
+
+impl Git {
+    /// `program` is git 2.38 or later.
+    pub fn new(program: String, state_dir: String, base: String, origin: Origin) -> Git {
+        Git { program, state_dir, base, origin, fetching: Turnstile::default() }
+    }
+
+    pub(super) fn repo_path(&self) -> String {
+        format!("{}/repo.git", self.state_dir)
+    }
+
+    fn lock_path(&self) -> String {
+        format!("{}/git.lock", self.state_dir)
+    }
+
+    /// In whatever repository `cwd` is in.
+    pub fn call_in(&self, cwd: &str, args: &[&str]) -> Call<'_> {
+        let settings = SETTINGS.into_iter().flat_map(|setting| ["-c", setting]);
+        let words = settings.chain(args.iter().copied()).map(str::to_owned).collect();
+        let launch = Launch {
+            unset: LOCATING_VARIABLES.map(str::to_owned).into(),
+            set: VARIABLES.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
+            ..Launch::new(Program::Command { path: self.program.clone(), args: words }, cwd)
+        };
+        Call { git: self, launch, verb: args[0].to_owned() }
+    }
+
+    /// In the private repository.
+    pub(super) fn call(&self, args: &[&str]) -> Call<'_> {
+        self.call_in("/", args).env("GIT_DIR", self.repo_path())
+    }
+
+    /// `verb` is `fetch` or `push`.
+    fn call_origin(&self, verb: &str, options: &[&str], refspecs: &[&str]) -> Call<'_> {
+        let Origin::Checkout(path) = &self.origin;
+        // The far end of a local transport does not inherit our settings.
+        let settings = SETTINGS.map(|setting| format!("-c '{setting}'")).join(" ");
+        let service = if verb == "fetch" { "upload-pack" } else { "receive-pack" };
+        let far_end = format!("--{service}=git {settings} {service}");
+        self.call(&[&[verb, "--quiet", &far_end], options, &["--", path], refspecs].concat())
+    }
+
+    pub(super) async fn tree_of(&self, io: &Io, commit: &str) -> Result<Sha> {
+        self.call(&["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).sha(io).await
+    }
+
+    pub(super) async fn commit_tree(
+        &self,
+        io: &Io,
+        tree: &Sha,
+        parents: &[&str],
+        message: &str,
+    ) -> Result<Sha> {
+        let message = message[..message.floor_char_boundary(4096)].replace('\0', "");
+        let mut args = vec!["commit-tree", tree.as_str(), "-m", &message];
+        args.extend(parents.iter().flat_map(|parent| ["-p", parent]));
+        self.call(&args).sha(io).await
+    }
+
+    async fn outwait_predecessor(&self, io: &Io) -> Result<()> {
+        let lock =
+            io.open(Fd::ROOT, self.lock_path(), Open::Append).await.doing("open git's lock")?;
+        io.with(lock, async {
+            for _ in 0..PREDECESSOR_TRIES {
+                match io.lock(lock, Lock::Try).await {
+                    Err(Errno::WOULD_BLOCK) => drop(io.sleep(PREDECESSOR_RETRY).await),
+                    locked => return locked.doing("take git's lock"),
+                }
+            }
+            Err(Error::unavailable("a git command of the last driver is still running")
+                .hint(format!("wait for it, or end whatever has {} open", self.lock_path())))
+        })
+        .await
+    }
+}
+
+/// Git leaves its lock files behind if the power goes, and then refuses to work.
+async fn remove_stale_locks(io: &Io, dir: &str) -> Result<(), Errno> {
+    for name in durable::list_if_present(io, dir).await? {
+        let path = format!("{dir}/{}", name.display());
+        if path.ends_with(".lock") {
+            io.remove_file(Fd::ROOT, path).await?;
+        } else if name != "objects" && io.stat(Fd::ROOT, &path).await?.kind == FileKind::Dir {
+            Box::pin(remove_stale_locks(io, &path)).await?;
+        }
+    }
+    Ok(())
+}
+
+impl Repo for Git {
+    async fn prepare(&self, io: &Io) -> Result<()> {
+        self.outwait_predecessor(io).await?;
+        let path = self.repo_path();
+        remove_stale_locks(io, &path).await.doing(format_args!("tidy {path}"))?;
+        self.call_in("/", &["init", "--quiet", "--bare", "--template=", &path]).text(io).await?;
+        self.fetch(io, IssueNumber(0)).await.map(drop)
+    }
+
+    async fn fetch(&self, io: &Io, issue: IssueNumber) -> Result<Tips> {
+        let (base, ours) = (
+            format!("+refs/heads/{}:refs/origin/base", self.base),
+            format!("refs/origin/{}", branch(issue)),
+        );
+        let refspecs = [&base, "+refs/heads/pinfold/issue-*:refs/origin/pinfold/issue-*"];
+        let options = [
+            "--no-tags",
+            "--prune",
+            "--update-shallow",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+        ];
+        let fetching = async {
+            self.call_origin("fetch", &options, &refspecs).text(io).await?;
+            // In the order of their names.
+            self.call(&["for-each-ref", "--format=%(objectname)", "refs/origin/base", &ours])
+                .text(io)
+                .await
+        };
+        let listed = self.fetching.pass(io, fetching).await?;
+        let mut tips = listed.lines().filter_map(|line| Sha::try_from(line.to_owned()).ok());
+        let base = tips.next().ok_or_else(|| failed("fetch", "it did not bring the base"))?;
+        Ok(Tips { base, branch: tips.next() })
+    }
+
+    async fn check_out(&self, io: &Io, issue: IssueNumber, commit: &Sha) -> Result<CheckedOut> {
+        self.worktree(io, issue).check_out(commit).await
+    }
+
+    async fn commit(
+        &self,
+        io: &Io,
+        issue: IssueNumber,
+        start: &Sha,
+        conflict: Option<&Conflict>,
+        message: &str,
+    ) -> Result<Commit> {
+        self.worktree(io, issue).commit(start, conflict, message).await
+    }
+
+    async fn merge(&self, io: &Io, ours: &Sha, theirs: &Sha, message: &str) -> Result<Merge> {
+        let (ours, theirs) = (ours.as_str(), theirs.as_str());
+        let args =
+            ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs];
+        let (is_clean, listed) = self.call(&args).verdict(io).await?;
+        let mut fields = listed.split_terminator('\0').map(str::to_owned);
+        let tree = Sha::try_from(fields.next().unwrap_or_default())
+            .map_err(|why| failed("merge-tree", why))?;
+        if is_clean && tree == self.tree_of(io, theirs).await? {
+            return Ok(Merge::Contained);
+        } else if self.call(&["merge-base", "--is-ancestor", theirs, ours]).verdict(io).await?.0 {
+            return Ok(Merge::UpToDate);
+        }
+        let commit = self.commit_tree(io, &tree, &[ours, theirs], message).await?;
+        Ok(if is_clean {
+            Merge::Clean(commit)
+        } else {
+            Merge::Conflict(Conflict { marked: commit, files: fields.collect() })
+        })
+    }
+
+    async fn change(&self, io: &Io, issue: IssueNumber, base: &Sha, head: &Sha) -> Result<Change> {
+        self.worktree(io, issue).change(base, head).await
+    }
+
+    async fn publish(&self, io: &Io, issue: IssueNumber, commit: &Sha) -> Result<()> {
+        let refspec = format!("{commit}:refs/heads/{}", branch(issue));
+        self.call_origin("push", &[], &[&refspec]).text(io).await.map(drop)
+    }
+
+    async fn discard(
+        &self,
+        io: &Io,
+        issue: IssueNumber,
+        merged: Option<&Sha>,
+    ) -> Result<Option<String>> {
+        if let Some(merged) = merged {
+            let name = format!("refs/heads/{}", branch(issue));
+            let lease = format!("--force-with-lease={name}:{merged}");
+            // A branch that has moved, is checked out or is gone already is left as it is.
+            self.call_origin("push", &[&lease], &[&format!(":{name}")]).outcome(io).await?;
+        }
+        self.worktree(io, issue).discard().await
+    }
+}
