@@ -35,8 +35,7 @@ pub async fn resolve(
 ) -> Result<Invocation> {
     let mut resolver = Resolver::new(io, caller, &project.root);
     let resolved = resolver.resolve(&config.phase(phase).choice, &BTreeMap::new()).await;
-    let about =
-        |error: Error| Error { message: format!("phase {phase}: {}", error.message), ..error };
+    let about = |error| config.phase(phase).place.blame(error);
     match resolved.map_err(about)? {
         invocation if invocation.brief_as == BriefAs::Stdin => Ok(invocation),
         _ => Err(about(Error::invalid("`sh` would run the issue's text as a script")).hint(

@@ -1,12 +1,17 @@
 //! `pinfold.toml`, with its defaults filled in.
 
+mod schema;
+mod table;
+
 use std::time::Duration;
 
-use super::schedule::{Policy, QueueStrategy, SchedulingModel};
+use serde::Serialize;
+
+use super::schedule::Policy;
 use super::state::Phase;
-use crate::Result;
 use crate::money::Money;
-use crate::round::load::Choice;
+use crate::round::load::{self, Choice, Place};
+use crate::{Error, Result};
 
 pub const FILE_NAME: &str = "pinfold.toml";
 pub const MAX_BYTES: usize = 1 << 20;
@@ -37,8 +42,43 @@ pub struct Config {
 /// Read once, when the driver starts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ForgeConfig {
+    pub kind: ForgeKind,
     pub base: String,
     pub poll: Duration,
+    pub url: Option<String>,
+    /// `owner/name`.
+    pub repo: Option<String>,
+    pub token: Option<TokenSource>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ForgeKind {
+    Local,
+    Github,
+    Gitea,
+}
+
+impl ForgeKind {
+    pub const NAMED: [(&str, ForgeKind); 3] =
+        [("local", ForgeKind::Local), ("github", ForgeKind::Github), ("gitea", ForgeKind::Gitea)];
+
+    pub fn check_supported(self) -> Result<()> {
+        match self {
+            ForgeKind::Local => Ok(()),
+            ForgeKind::Github | ForgeKind::Gitea => {
+                Err(Error::invalid("this pinfold has no hosted forge").hint("use `local`"))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TokenSource {
+    /// The name of an environment variable.
+    Variable(String),
+    /// A command that prints it.
+    Command(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +100,8 @@ pub struct PhaseConfig {
     pub choice: Choice,
     /// Whether the file chose it. Only then is it checked when the driver starts.
     pub is_chosen: bool,
+    /// Where it was chosen, or could be.
+    pub place: Place,
     /// If absent, the profile's, or an hour.
     pub timeout_seconds: Option<u32>,
 }
@@ -70,34 +112,13 @@ impl Config {
     }
 
     /// Reads the file that was saved at `path` as `source`.
-    pub fn parse(_path: &str, _source: &[u8]) -> Result<Config> {
-        let phase = PhaseConfig {
-            choice: Choice::Model("claude".into()),
-            is_chosen: false,
-            timeout_seconds: None,
-        };
-        Ok(Config {
-            forge: ForgeConfig { base: "main".into(), poll: Duration::from_secs(1) },
-            label_prefix: "pinfold-".into(),
-            merge: MergePolicy::Manual,
-            check: None,
-            setup: None,
-            script_timeout_seconds: 3600,
-            max_attempts: 3,
-            max_rejections: 3,
-            limit_pause: Duration::from_secs(60),
-            policy: Policy {
-                model: SchedulingModel::default(),
-                strategy: QueueStrategy::default(),
-                caps: [1; 6],
-                max_in_flight: 12,
-            },
-            budget: Budget {
-                issue_usd: Money { micros: 20_000_000 },
-                day_usd: Money { micros: 100_000_000 },
-                issue_runs: 100,
-            },
-            phases: std::array::from_fn(|_| phase.clone()),
-        })
+    pub fn parse(path: &str, source: &[u8]) -> Result<Config> {
+        let file = Place::file(path);
+        // A script in a multi-line string must not keep its carriage returns.
+        let text = load::decode(&file, source)?.replace("\r\n", "\n");
+        schema::config(&table::Document::parse(file, &text)?)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -168,7 +168,7 @@ fn tag_refusal(place: &Place) -> Error {
         .refuse("YAML tags are not supported", "remove the tag, or quote text that starts with `!`")
 }
 
-fn suggest(unknown: &str, known: &[&str]) -> String {
+pub(crate) fn suggest(unknown: &str, known: &[&str]) -> String {
     let typed: String = unknown.chars().take(32).map(|c| c.to_ascii_lowercase()).collect();
     let near = known
         .iter()

@@ -16,10 +16,13 @@ mod yaml;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+pub(crate) use field::suggest;
+pub(crate) use model::AgentSpec;
 pub use place::{Place, Placed};
 pub use program::{Choice, Invocation, Resolver, find_program};
 pub use snapshot::MAX_BRIEF_BYTES;
 use snapshot::{Briefs, Wanted};
+pub(crate) use text::decode;
 
 use super::RunId;
 use crate::effect::Io;

@@ -7,7 +7,7 @@ use crate::{Error, Result};
 const MAX_MODEL_BYTES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct AgentSpec<'a> {
+pub(crate) struct AgentSpec<'a> {
     pub cli: Cli,
     pub model: Option<&'a str>,
     pub effort: Option<&'static str>,

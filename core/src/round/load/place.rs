@@ -37,11 +37,11 @@ impl Place {
     }
 
     /// The line on which a file that starts with `text` goes on.
-    pub(super) fn after(&self, text: &str) -> Place {
+    pub(crate) fn after(&self, text: &str) -> Place {
         self.on_line(1 + text.matches('\n').count() as u64)
     }
 
-    pub(super) fn member(&self, name: &str, line: Option<u64>) -> Place {
+    pub(crate) fn member(&self, name: &str, line: Option<u64>) -> Place {
         // `TOKEN=secret` and `TOKEN:secret` are keys to YAML, and the value must not be repeated.
         let name = clip(name.split_inclusive(['=', ':']).next().unwrap_or("\"\""));
         let key = if self.key.is_empty() { name } else { format!("{}.{name}", self.key) };

@@ -8,7 +8,7 @@ use super::Place;
 use crate::Result;
 
 /// UTF-8, or whatever a byte order mark says. NUL is refused: no path or argument can hold one.
-pub(super) fn decode<'a>(file: &Place, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
+pub(crate) fn decode<'a>(file: &Place, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
     let (text, encoding, malformed) = UTF_8.decode(bytes);
     let refuse = |at: usize, problem| file.after(&text[..at]).refuse(problem, "save it as UTF-8");
     if malformed {
