@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::time::Timestamp;
+
 /// An open descriptor. Dropping it closes nothing: see [`Io::with`](super::Io::with).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fd(pub i32);
@@ -63,6 +65,8 @@ pub struct Meta {
     pub links: u64,
     pub size: u64,
     pub executable: bool,
+    /// When its contents or attributes last changed, to the file system's own precision.
+    pub changed_at: Timestamp,
     /// The user who owns it, unless that is this process's own or root.
     pub other_owner: Option<u32>,
 }

@@ -3,11 +3,15 @@
 //! A forge has no compare-and-swap and no transactions. A write that fails may still have landed,
 //! or may land later, so no implementation retries one: the driver looks first.
 
+pub mod local;
+
 use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+pub use local::{Local, LocalIssue};
 
 use crate::Result;
 use crate::effect::Io;

@@ -61,7 +61,7 @@ pub enum Origin {
 pub struct Git {
     program: String,
     pub(super) state_dir: String,
-    pub(super) base: String,
+    pub(crate) base: String,
     origin: Origin,
     /// Two fetches would fight over the same refs.
     fetching: Turnstile,

@@ -8,6 +8,7 @@ use std::thread;
 
 use nix::libc;
 use pinfold_core::effect::{FileId, FileKind, Lock, Meta, Open};
+use pinfold_core::time::Timestamp;
 use rustix::buffer::spare_capacity;
 use rustix::fs::{
     self, Access, AtFlags, FallocateFlags, FileType, FlockOperation, Mode, OFlags, RawDir,
@@ -59,6 +60,7 @@ fn meta(stat: &Stat) -> Meta {
         links: stat.st_nlink as _,
         size: stat.st_size.unsigned_abs(),
         executable: Mode::from_raw_mode(stat.st_mode).contains(Mode::XUSR),
+        changed_at: Timestamp::new(stat.st_ctime, stat.st_ctime_nsec as _).unwrap_or_default(),
         other_owner: Some(stat.st_uid).filter(|&uid| uid != 0 && uid != geteuid().as_raw()),
     }
 }

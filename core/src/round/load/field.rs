@@ -8,13 +8,13 @@ use crate::leg::LegSpec;
 use crate::{Error, Result};
 
 /// A value, and the key under which it was reached.
-pub(super) struct Field<'a> {
+pub(crate) struct Field<'a> {
     pub place: Place,
     value: &'a Value,
 }
 
 /// A mapping whose keys are all known, each written once.
-pub(super) struct Section<'a> {
+pub(crate) struct Section<'a> {
     pub place: &'a Place,
     fields: Vec<(&'a str, Field<'a>)>,
 }

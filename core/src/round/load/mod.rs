@@ -1,7 +1,8 @@
 //! From a manifest's path to legs that are ready to run. Loading only reads.
 
 pub mod draft;
-mod field;
+pub(crate) mod field;
+pub(crate) mod front_matter;
 pub mod manifest;
 mod model;
 mod path;
@@ -20,8 +21,9 @@ pub(crate) use field::suggest;
 pub(crate) use model::AgentSpec;
 pub use place::{Place, Placed};
 pub use program::{Choice, Invocation, Resolver, find_program};
+use snapshot::Briefs;
 pub use snapshot::MAX_BRIEF_BYTES;
-use snapshot::{Briefs, Wanted};
+pub(crate) use snapshot::Wanted;
 pub(crate) use text::decode;
 
 use super::RunId;

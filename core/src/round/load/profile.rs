@@ -4,14 +4,13 @@ use super::field::Field;
 use super::place::clip;
 use super::program::check_exec_string;
 use super::snapshot::Wanted;
-use super::{Caller, Place, Placed, path, text, yaml};
+use super::{Caller, Place, Placed, front_matter, path, text};
 use crate::effect::{Fd, Io, Open};
 use crate::leg::SYSTEM_PROMPT_VARIABLE;
 use crate::{Error, Result};
 
 pub const MAX_BYTES: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 64;
-const FENCE: &str = "---";
 /// With these, other tools have a model rewrite the briefs and share them out.
 const PLANNER_KEYS: [&str; 7] =
     ["role", "pack", "orchestrator", "orchestrate", "planner", "plan", "workers"];
@@ -74,8 +73,7 @@ async fn other_owner(io: &Io, folder: &str) -> Option<u32> {
 pub fn parse(path: &str, source: &[u8], root: &str) -> Result<Profile> {
     let file = Place::file(path);
     let text = text::decode(&file, source)?.replace("\r\n", "\n");
-    let (front, body) = split(&file, &text)?;
-    let tree = yaml::parse(&file, front)?;
+    let (tree, body) = front_matter::parse(&file, &text, "profile", "`model:` or `command:`")?;
     let top = Field::root(&file, &tree);
     if let Some((key, field)) = top.entries()?.iter().find(|(key, _)| PLANNER_KEYS.contains(key)) {
         return Err(field.place.refuse(
@@ -106,23 +104,6 @@ pub fn parse(path: &str, source: &[u8], root: &str) -> Result<Profile> {
         args,
         system_prompt: (!prompt.is_empty()).then(|| prompt.to_owned()),
     })
-}
-
-/// The front matter keeps its opening fence, so that its lines are numbered as in the file.
-fn split<'a>(file: &Place, text: &'a str) -> Result<(&'a str, &'a str)> {
-    let mut offset = 0;
-    let mut lines = text.split_inclusive('\n').filter_map(|line| {
-        offset += line.len();
-        (!line.trim().is_empty()).then(|| (line.trim_end() == FENCE, offset - line.len(), offset))
-    });
-    let opened = lines.next().is_some_and(|(is_fence, ..)| is_fence);
-    match lines.find(|&(is_fence, ..)| is_fence) {
-        Some((_, start, end)) if opened => Ok((&text[..start], &text[end..])),
-        _ => Err(file.on_line(1).refuse(
-            if opened { "the front matter never ends" } else { "the profile has no front matter" },
-            "start with a line `---`, then `model:` or `command:`, then another line `---`",
-        )),
-    }
 }
 
 fn program(command: &Field<'_>, root: &str) -> Result<(Placed<Runs>, Vec<String>)> {

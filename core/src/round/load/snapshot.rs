@@ -12,7 +12,7 @@ pub const MAX_BRIEF_BYTES: usize = 16 << 20;
 
 /// A file that is wanted, and how to speak of it.
 #[derive(Clone, Copy)]
-pub(super) struct Wanted<'a> {
+pub(crate) struct Wanted<'a> {
     pub what: &'static str,
     pub path: &'a str,
     pub max_bytes: usize,

@@ -16,12 +16,12 @@ const MAX_DEPTH: usize = 16;
 const BUDGET: Size = Size { nodes: 50_000, bytes: 8 << 20 };
 
 #[derive(Clone)]
-pub(super) struct Node {
+pub(crate) struct Node {
     pub line: u64,
     pub value: Rc<Value>,
 }
 
-pub(super) enum Value {
+pub(crate) enum Value {
     /// Nothing was written.
     Empty,
     Plain(String),

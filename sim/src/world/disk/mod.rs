@@ -126,7 +126,9 @@ impl Disk {
             Node::Fifo => (FileKind::Special, 0),
         };
         let id = FileId { device: 1, inode: ino.0.into() };
-        Meta { id, kind, links, size, executable: inode.executable, other_owner: None }
+        // Files here only grow and inodes are never reused, so a change shows without a time.
+        let changed_at = Default::default();
+        Meta { id, kind, links, size, executable: inode.executable, changed_at, other_owner: None }
     }
 
     pub fn create(&mut self, place: Place, node: Node) -> Result<Ino, Errno> {

@@ -40,7 +40,15 @@ impl Disk {
         let id = FileId { device: 1, inode: inode as u64 };
         let size = bytes.len() as u64;
         self.inodes.push((
-            Meta { id, kind: FileKind::File, links: 1, size, executable: false, other_owner: None },
+            Meta {
+                id,
+                kind: FileKind::File,
+                links: 1,
+                size,
+                executable: false,
+                changed_at: Default::default(),
+                other_owner: None,
+            },
             bytes,
         ));
         self.paths.insert(path.into(), inode);
