@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use pinfold_core::mark::Mark;
 use pinfold_sim::sabotage::Sabotage;
 use pinfold_sim::scenario::{Options, Scenario, WorkloadName};
 use pinfold_sim::sweep::{Extent, Sweep};
@@ -28,8 +27,7 @@ fn fixed_seeds_break_no_invariant_and_pass_every_mark() {
     let extent = Extent::Seeds(3000);
     let report = Sweep { workload: ROUND, from: 0, extent, jobs, sabotage: None }.run();
     assert!(report.failures.is_empty(), "{:#?}", report.failures);
-    let missed = Mark::ALL.iter().filter(|&&mark| !report.tally.marks.contains(mark));
-    assert_eq!(missed.collect::<Vec<_>>(), Vec::<&Mark>::new());
+    assert_eq!(ROUND.marks_missed(report.tally.marks), []);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 use std::fmt;
 
 use pinfold_core::Error;
+use pinfold_core::mark::{Mark, Marks};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -20,6 +21,15 @@ pub enum WorkloadName {
     /// One round, from `submit` to its notice.
     #[default]
     Round,
+}
+
+impl WorkloadName {
+    /// The marks in this workload's own protocols that are not among `passed`.
+    pub fn marks_missed(self, passed: Marks) -> Vec<Mark> {
+        let owner = |mark: Mark| (mark < Mark::IntentLanded).then_some(WorkloadName::Round);
+        let is_missed = |&mark: &Mark| owner(mark) == Some(self) && !passed.contains(mark);
+        Mark::ALL.iter().copied().filter(is_missed).collect()
+    }
 }
 
 impl fmt::Display for WorkloadName {

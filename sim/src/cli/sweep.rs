@@ -3,7 +3,6 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use clap::Args;
-use pinfold_core::mark::Mark;
 use pinfold_sim::sweep::{Extent, Sweep};
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
@@ -44,7 +43,7 @@ impl Arguments {
         let (seeds, failed, tally) = (report.seeds, report.failed, &report.tally);
         let faults: BTreeMap<_, _> =
             tally.faults.iter().map(|(name, n)| (name.to_string(), *n)).collect();
-        let missed = Mark::ALL.iter().filter(|&&mark| !tally.marks.contains(mark));
+        let missed = workload.marks_missed(tally.marks).into_iter();
         let missed: Vec<String> = missed.map(|mark| format!("{mark:?}")).collect();
 
         let millions = tally.effects as f64 / cpu_seconds / 1e6;
