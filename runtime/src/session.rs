@@ -35,6 +35,14 @@ pub async fn with_run<T>(
     home()?.find(io, name).await?.using(io, body).await
 }
 
+/// What a checkout's own folder in the state directory is called. `root` has no symlink in it.
+pub fn name_for(root: &str) -> String {
+    let name = root.rsplit('/').next().unwrap_or_default().chars().take(40);
+    let plain = |c: char| if c.is_alphanumeric() || "._".contains(c) { c } else { '-' };
+    let digest = blake3::hash(root.as_bytes()).to_hex();
+    format!("{}-{}", name.map(plain).collect::<String>(), &digest[..8])
+}
+
 /// The XDG specification says to ignore a relative path.
 fn user_dir(variable: &str, below_home: &str) -> Option<PathBuf> {
     let chosen = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());

@@ -3,6 +3,8 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use pinfold_core::Error;
+
 /// Characters that a terminal acts on, or that reorder the text around them.
 fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -19,6 +21,18 @@ pub fn inert(text: &str) -> String {
         }
     }
     shown
+}
+
+/// Prose as one inert line of at most `width` columns.
+pub fn clipped(text: &str, width: usize) -> String {
+    let words: Vec<&str> = text.split_whitespace().take(width).collect();
+    console::truncate_str(&inert(&words.join(" ")), width, "...").into_owned()
+}
+
+/// An error and its fix, as one inert line.
+pub fn error(error: &Error) -> String {
+    let hint = error.detail.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+    inert(&format!("{error}{hint}"))
 }
 
 /// A line of a program's output: colours are dropped and tabs are kept.

@@ -254,14 +254,7 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
     }
 
     fn over_budget(&self) -> Option<String> {
-        let (spend, budget) = (&self.book.spend, &self.config.budget);
-        if spend.usd >= budget.issue_usd {
-            Some(format!("it has cost {}, and budget.issue_usd is {}", spend.usd, budget.issue_usd))
-        } else if spend.agent_runs >= budget.issue_runs {
-            Some(format!("agents have run {} times, which is budget.issue_runs", spend.agent_runs))
-        } else {
-            None
-        }
+        self.config.budget.overrun(&self.book.spend)
     }
 
     async fn is_admitted(&mut self) -> Result<bool> {

@@ -71,6 +71,8 @@ pub enum Command {
     ///
     /// A run stays while it is unfinished, owes its notice, or has a scratch on disk.
     Gc(Gc),
+    #[command(flatten)]
+    Driver(super::driver::Command),
     /// Serve rounds to an MCP client, over standard input and output
     Mcp,
     /// Print a completion script for a shell

@@ -36,33 +36,44 @@ struct Tails {
     truncated: bool,
 }
 
+#[derive(Clone, Copy)]
+pub struct Manner {
+    pub follow: bool,
+    pub raw: bool,
+    pub format: Format,
+}
+
 pub async fn logs(io: &Io, args: &Logs, format: Format) -> Result<Report> {
-    with_run(io, &args.target.run, async |run| {
-        let plan = run.plan(io).await?;
-        let leg = find_leg(&plan, &args.label)?;
-        let label = leg.label.clone();
-        let mut readers = STREAMS.map(|stream| Reader::new(&run.path, leg, stream));
-        loop {
-            let last = !args.follow || is_silent(io, run, &plan, &label).await?;
-            if format == Format::Text {
-                match readers.iter_mut().try_for_each(|reader| reader.print(args.raw, last)) {
-                    Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
-                    printed => printed.map_err(|error| failed(&label, &error))?,
-                }
+    let manner = Manner { follow: args.follow, raw: args.raw, format };
+    with_run(io, &args.target.run, async |run| show(io, run, Some(&args.label), manner).await).await
+}
+
+/// Without a name, the run's first leg.
+pub async fn show(io: &Io, run: &Run, name: Option<&str>, manner: Manner) -> Result<Report> {
+    let Manner { follow, raw, format } = manner;
+    let plan = run.plan(io).await?;
+    let name = name.or(plan.legs.first().map(|leg| leg.label.as_str()));
+    let leg = find_leg(&plan, name.unwrap_or_default())?;
+    let label = leg.label.clone();
+    let mut readers = STREAMS.map(|stream| Reader::new(&run.path, leg, stream));
+    loop {
+        let last = !follow || is_silent(io, run, &plan, &label).await?;
+        if format == Format::Text {
+            match readers.iter_mut().try_for_each(|reader| reader.print(raw, last)) {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
+                printed => printed.map_err(|error| failed(&label, &error))?,
             }
-            if last {
-                break;
-            }
-            io.sleep(FOLLOW_PERIOD).await;
         }
-        let max_bytes = if format == Format::Json { JSON_TAIL_BYTES } else { 0 };
-        let tail =
-            |stream| tail(&run.path, &label, stream, max_bytes).map_err(|e| failed(&label, &e));
-        let ((stdout, out_cut), (stderr, err_cut)) = (tail(Stream::Stdout)?, tail(Stream::Stderr)?);
-        let tails = Tails { label, stdout, stderr, truncated: out_cut || err_cut };
-        Ok(format.report(&tails, |_| Vec::new()))
-    })
-    .await
+        if last {
+            break;
+        }
+        io.sleep(FOLLOW_PERIOD).await;
+    }
+    let max_bytes = if format == Format::Json { JSON_TAIL_BYTES } else { 0 };
+    let tail = |stream| tail(&run.path, &label, stream, max_bytes).map_err(|e| failed(&label, &e));
+    let ((stdout, out_cut), (stderr, err_cut)) = (tail(Stream::Stdout)?, tail(Stream::Stderr)?);
+    let tails = Tails { label, stdout, stderr, truncated: out_cut || err_cut };
+    Ok(format.report(&tails, |_| Vec::new()))
 }
 
 fn failed(label: &Label, error: &io::Error) -> Error {

@@ -2,6 +2,7 @@
 
 mod agent;
 pub(crate) mod args;
+mod driver;
 mod gc;
 mod live;
 pub(crate) mod logs;
@@ -35,6 +36,9 @@ pub fn main() -> ExitCode {
     match Cli::try_parse_from(&words) {
         Ok(Cli { json, command }) => {
             let format = if json { Format::Json } else { Format::Text };
+            if matches!(command, Command::Driver(_)) {
+                forget_locating_variables();
+            }
             format.deliver(Os::new().run(async |io| dispatch(io, command, format).await))
         }
         Err(usage) if usage.use_stderr() && words.iter().any(|word| word == "--json") => {
@@ -45,6 +49,15 @@ pub fn main() -> ExitCode {
             Format::Json.deliver(Err(Error::invalid(problem).hint("see `pinfold --help`")))
         }
         Err(usage) => usage.exit(),
+    }
+}
+
+/// A job that inherited these would run its git on the operator's checkout, not on its worktree.
+#[expect(unsafe_code, reason = "the environment has no safe way to change")]
+fn forget_locating_variables() {
+    for name in pinfold_core::repo::LOCATING_VARIABLES {
+        // SAFETY: `main` calls this before any other thread has been started.
+        unsafe { env::remove_var(name) };
     }
 }
 
@@ -68,6 +81,7 @@ async fn dispatch(io: &Io, command: Command, format: Format) -> Result<Report> {
             rounds::accepted(io, rounds::restart(io, &args).await?, format).await
         }
         Command::Gc(args) => gc::gc(io, &args, format).await,
+        Command::Driver(command) => driver::dispatch(io, command, format).await,
         // Standard output is the protocol's, so not even --json adds to it.
         Command::Mcp => mcp::serve().map(|()| Format::Text.report(&(), |()| Vec::new())),
         Command::Completions { shell } => Ok(completions(shell, format)),

@@ -25,7 +25,7 @@ pub fn colour(status: Option<LegStatus>) -> Style {
     }
 }
 
-fn heading<const COLUMNS: usize>(titles: [&str; COLUMNS]) -> [String; COLUMNS] {
+pub fn heading<const COLUMNS: usize>(titles: [&str; COLUMNS]) -> [String; COLUMNS] {
     titles.map(|title| style(title).bold().to_string())
 }
 

@@ -12,6 +12,7 @@ use pinfold_core::{Error, ErrorKind, Result, durable};
 use serde::Serialize;
 
 use super::report::say;
+use crate::session;
 use crate::text::{count, inert};
 
 const BRANCH_PREFIX: &str = "pinfold/";
@@ -41,9 +42,7 @@ impl Worktrees {
             Error::invalid(format!("{top} has no commit for a worktree to start from"))
                 .hint("commit something first")
         })?;
-        let name = top.rsplit('/').next().unwrap_or_default();
-        let digest = blake3::hash(top.as_bytes()).to_hex();
-        let dir = format!("{}/worktrees/{name}-{}", home.path, &digest[..8]);
+        let dir = format!("{}/worktrees/{}", home.path, session::name_for(&top));
         let tree = |label| Worktree {
             path: format!("{dir}/{label}"),
             branch: format!("{BRANCH_PREFIX}{label}"),
@@ -132,9 +131,10 @@ impl Worktree {
     }
 }
 
-fn git(args: &[&str]) -> Result<String> {
+pub fn git(args: &[&str]) -> Result<String> {
     let output = Command::new("git").args(args).output().map_err(|error| {
-        Error::unavailable(format!("cannot run git: {error}")).hint("--worktrees needs it on PATH")
+        Error::unavailable(format!("cannot run git: {error}"))
+            .hint("install it, and put it on PATH")
     })?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::ledger::Spend;
 use super::schedule::Policy;
 use super::state::Phase;
 use crate::money::Money;
@@ -93,6 +94,19 @@ pub struct Budget {
     pub day_usd: Money,
     /// Bounds agents that report no cost.
     pub issue_runs: u32,
+}
+
+impl Budget {
+    /// Why an issue may spend no more, if it may not.
+    pub fn overrun(&self, spend: &Spend) -> Option<String> {
+        if spend.usd >= self.issue_usd {
+            Some(format!("it has cost {}, and budget.issue_usd is {}", spend.usd, self.issue_usd))
+        } else if spend.agent_runs >= self.issue_runs {
+            Some(format!("agents have run {} times, which is budget.issue_runs", spend.agent_runs))
+        } else {
+            None
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

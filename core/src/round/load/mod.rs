@@ -45,7 +45,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    pub(super) fn check_environment(&self) -> Result<()> {
+    pub fn check_environment(&self) -> Result<()> {
         if self.has_artifacts_variable {
             let problem =
                 format!("{ARTIFACTS_VARIABLE} is already set, and each leg needs its own");

@@ -1,0 +1,134 @@
+//! `pinfold drive`.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use pinfold_core::driver::forecast::{Forecast, Would, forecast};
+use pinfold_core::driver::state::{Phase, State};
+use pinfold_core::driver::{self, Audience, Driven, Mode, News, Setting};
+use pinfold_core::effect::Io;
+use pinfold_core::forge::IssueNumber;
+use pinfold_core::time::Timestamp;
+use pinfold_core::{Error, Result};
+use serde::Serialize;
+
+use super::args::Drive;
+use super::issue::{self, Listing};
+use super::workspace::Workspace;
+use super::{checkout, timeline};
+use crate::cli::report::{Format, Report, Verdict, say};
+use crate::cli::show::heading;
+use crate::text::{self, inert, table};
+
+#[derive(Serialize)]
+struct Closing {
+    #[serde(flatten)]
+    driven: Driven,
+    #[serde(flatten)]
+    listing: Listing,
+}
+
+#[derive(Serialize)]
+struct Rehearsal {
+    dry_run: bool,
+    issues: Vec<Forecast>,
+    unreadable: Vec<Error>,
+}
+
+#[derive(Default)]
+struct Terminal {
+    heard_of: RefCell<BTreeSet<IssueNumber>>,
+}
+
+impl Audience for Terminal {
+    fn hear(&self, news: News<'_>) {
+        let (at, number, told) = match news {
+            News::Entry(number, entry) => (entry.at, Some(number), timeline::tell(&entry.event)),
+            News::Issue(number, error) => (Timestamp::now(), Some(number), text::error(error)),
+            News::Driver(error) => (Timestamp::now(), None, text::error(error)),
+        };
+        self.heard_of.borrow_mut().extend(number);
+        let subject = number.map(|number| format!("#{number} ")).unwrap_or_default();
+        say(&format!("{} {subject}{told}", at.strftime("%H:%M:%SZ")));
+    }
+}
+
+pub async fn drive(io: &Io, workspace: &Workspace, args: &Drive, format: Format) -> Result<Report> {
+    let Workspace { caller, project, config, git } = workspace;
+    caller.check_environment()?;
+    checkout::check_git()?;
+    checkout::check_root(&project.root)?;
+    checkout::check_base(&project.root, &config.forge.base)?;
+    if args.dry_run {
+        return Ok(format.report(&rehearse(io, workspace).await?, Rehearsal::lines));
+    }
+    let mode = if args.until_idle { Mode::UntilIdle } else { Mode::Forever };
+    if mode == Mode::Forever {
+        say(&format!("Watching the issues of {}. Ctrl-C stops.", inert(&project.root)));
+    }
+    let (forge, terminal) = (workspace.forge(), Terminal::default());
+    let setting = Setting { project, caller, forge: &forge, repo: git, audience: &terminal };
+    let driven = driver::drive(io, &setting, mode).await?;
+    let went_well = driven.failing.is_empty() && driven.held_up.is_none();
+    let mut listing = issue::list(io, workspace).await?;
+    if format == Format::Text {
+        let heard_of = terminal.heard_of.take();
+        let is_live = |state: Option<State>| state.is_some_and(|state| !state.has_ended());
+        listing.issues.retain(|row| is_live(row.state) || heard_of.contains(&row.number));
+    }
+    let verdict = if went_well { Verdict::Success } else { Verdict::Failure };
+    Ok(format.report(&Closing { driven, listing }, Closing::lines).with(verdict))
+}
+
+const NOTHING_TO_DO: &str =
+    "No open issue has a pipeline label. `pinfold issue list` shows them all.";
+
+impl Closing {
+    fn lines(&self) -> Vec<String> {
+        let Closing { driven, listing } = self;
+        let is_empty = listing.issues.is_empty() && listing.unreadable.is_empty();
+        let mut lines = if is_empty { vec![NOTHING_TO_DO.to_owned()] } else { listing.lines() };
+        lines.extend(driven.held_up.iter().map(|why| format!("Held up: {}", inert(why))));
+        let stopped =
+            |state| matches!(state, Some(State::HitlWait | State::Escalated | State::Parked));
+        if listing.issues.iter().any(|row| stopped(row.state)) {
+            lines.push("`pinfold issue show N` says how to go on.".to_owned());
+        }
+        lines
+    }
+}
+
+async fn rehearse(io: &Io, workspace: &Workspace) -> Result<Rehearsal> {
+    let Workspace { caller, project, config, .. } = workspace;
+    for phase in Phase::ALL.into_iter().filter(|&phase| config.phase(phase).is_chosen) {
+        driver::resolve_phase(io, caller, project, config, phase).await?;
+    }
+    let ((known, unreadable), now) = (workspace.survey(io).await?, io.now().await.wall);
+    // An issue that is missing beside an unreadable file may be that file.
+    let readable = known.iter().filter(|known| known.issue.is_some() || unreadable.is_empty());
+    let issues = readable.filter_map(|known| forecast(known, config, now)).collect();
+    Ok(Rehearsal { dry_run: true, issues, unreadable })
+}
+
+impl Rehearsal {
+    fn lines(&self) -> Vec<String> {
+        let mut rows = vec![heading(["ISSUE", "STATE", "BAND", "WOULD", "TITLE"])];
+        rows.extend(self.issues.iter().map(|Forecast { row, band, would }| {
+            let would = match would {
+                Would::Run(Phase::Review) => "check and review it".to_owned(),
+                Would::Run(phase) => format!("run {phase}"),
+                Would::LookAgain => "see if it is merged, or can be".to_owned(),
+                Would::Escalate => "stop: its budget is spent".to_owned(),
+                Would::WaitForPerson => "wait for a person".to_owned(),
+                Would::WindUp => "remove its labels and worktree".to_owned(),
+                Would::Skip => "leave it alone".to_owned(),
+            };
+            [row.number.to_string(), issue::state(row), band.to_string(), would, issue::title(row)]
+        }));
+        let mut lines = if rows.len() == 1 { vec![NOTHING_TO_DO.to_owned()] } else { table(&rows) };
+        let damaged = self.issues.iter().filter_map(|issue| issue.row.error.as_ref());
+        lines.extend(damaged.chain(&self.unreadable).map(text::error));
+        lines.push("This was a dry run: nothing was written.".to_owned());
+        lines
+    }
+}
