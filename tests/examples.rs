@@ -58,3 +58,19 @@ fn the_checkup_runs_before_the_first_commit() {
 
     check_up(&sandbox, "empty");
 }
+
+#[test]
+fn the_example_issues_are_merged_and_two_are_sent_back_first() {
+    let sandbox = Sandbox::new();
+    let (bin, demo) = (PINFOLD.trim_end_matches("/pinfold"), repository().join("docs/examples"));
+    let run = format!("PATH='{bin}':$PATH TMPDIR=$SANDBOX '{}/issues/demo.sh'", demo.display());
+    let said = sandbox.sh(&format!("{run} 2>&1"));
+
+    for issue in [1, 2] {
+        assert!(said.contains(&format!("#{issue} sent back from review to ready")), "{said}");
+    }
+    assert_eq!(said.matches(" MERGED: ").count(), 3 + 1, "each issue, then one's timeline: {said}");
+    let tools = sandbox.sh("cd pinfold-demo.*/toolbox; sh greet.sh; sh count.sh; sh version.sh");
+    assert_eq!(tools, "Hello, world!\n1\n2\n3\n1.1\n");
+    assert!(!sandbox.home().exists());
+}
