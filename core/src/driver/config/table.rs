@@ -61,6 +61,10 @@ fn syntax_refusal(file: &Place, text: &str, error: &toml::de::Error) -> Error {
     };
     let hint = if error.message().starts_with("duplicate key") {
         "keep one of the two"
+    } else if line.contains('\r') {
+        "save it with LF or CRLF line ends"
+    } else if line.starts_with("```") {
+        "remove the Markdown fence"
     } else if line.contains(['“', '”', '‘', '’']) {
         "use straight quotes, not curly ones"
     } else if line.contains(|c: char| c == '\u{feff}' || (c.is_whitespace() && !c.is_ascii())) {

@@ -97,6 +97,15 @@ fn a_mistake_is_refused_with_its_line_its_key_and_a_fix() {
 }
 
 #[test]
+fn a_file_that_is_not_toml_as_saved_says_why() {
+    for (text, fix) in [("[forge]\rbase = 'x'\r", "line ends"), ("```toml\n```", "Markdown fence")]
+    {
+        let error = Config::parse("/f", text.as_bytes()).unwrap_err();
+        assert!(error.detail.line == Some(1) && error.detail.hint.unwrap().contains(fix));
+    }
+}
+
+#[test]
 fn a_base_is_a_name_that_no_refspec_or_option_can_hide_in() {
     let loads = |base| Config::parse("/f", format!("forge.base = '{base}'").as_bytes()).is_ok();
     for base in ["main", "release/1.2", "größe", "a+b"] {
