@@ -297,3 +297,20 @@ fn a_second_driver_is_refused_while_readers_are_not() {
     operator.sandbox.release(1);
     first.finish().exits(0);
 }
+
+#[test]
+fn a_spent_day_holds_work_up_and_fails_the_drive() {
+    let operator = Operator::without_settings();
+    let result =
+        json!({"type": "result", "subtype": "success", "is_error": false, "total_cost_usd": 1.5});
+    operator.sandbox.write("bin/claude", format!("#!/bin/sh\n{AGENT}\necho '{result}'\n"));
+    operator.sandbox.sh("chmod +x bin/claude");
+    operator.sandbox.write("repo/pinfold.toml", "[budget]\nday_usd = 1\n");
+    operator.file_issue("Title", "pinfold-ready");
+
+    let mut drive = operator.command("repo", &["drive", "--until-idle", "--json"]);
+    let path = operator.sandbox.sh(r#"printf %s "$SANDBOX/bin:$PATH""#);
+    let data = finish(drive.env("PATH", path)).exits(1).data();
+    assert!(data["held_up"].as_str().unwrap().contains("budget.day_usd"), "{data}");
+    assert_has!(data["issues"][0], {"state": "REVIEW", "usd": 1.5, "agent_runs": 1});
+}
