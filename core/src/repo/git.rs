@@ -16,7 +16,8 @@ const PREDECESSOR_TRIES: usize = 1200;
 const PREDECESSOR_RETRY: Duration = Duration::from_millis(50);
 
 /// On the command line, so they hold in any repository.
-const SETTINGS: [&str; 8] = [
+const SETTINGS: [&str; 9] = [
+    "core.attributesFile=/dev/null",
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "core.fsync=all",

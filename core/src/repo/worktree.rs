@@ -3,17 +3,19 @@
 
 use super::git::{Call, Git};
 use super::{Change, CheckedOut, Commit, Conflict, Sha, branch};
-use crate::Result;
-use crate::durable;
 use crate::effect::{Errno, Fd, Io, Open};
 use crate::error::Context;
 use crate::forge::IssueNumber;
 use crate::leg::scratch;
 use crate::leg::tree::{self, Bounds};
+use crate::{Error, Result, durable};
 
 /// How much of a patch goes into a prompt.
 const INLINE_PATCH_BYTES: usize = 400 << 10;
 const REMOVAL: Bounds = Bounds { entries: 100_000_000, depth: 256 };
+/// One inside the other.
+const MAX_NESTED_REPOSITORIES: usize = 16;
+const EMPTY_BLOB: &str = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391";
 /// Git labels the sides of a conflict with the commit ids that it was given.
 const MARKER: &str = "^(<{7}|>{7}) [0-9a-f]{40}";
 
@@ -113,10 +115,32 @@ impl Worktree<'_> {
             submodules.map(|(_, path)| format!(":(exclude,literal){path}")).collect();
         // A scratch that was kept may have lost its ignore file.
         left_out.push(format!(":(exclude,glob)**/{}/leg-artifacts-*/**", scratch::PARENT));
-        let mut args = vec!["add", "--all", "--", "."];
-        args.extend(left_out.iter().map(String::as_str));
-        self.call(&args).text(self.io).await?;
+        let mut paths = vec!["--", "."];
+        paths.extend(left_out.iter().map(String::as_str));
+        self.open_nested_repositories(&paths).await?;
+        self.call(&[&["add", "--all"], &paths[..]].concat()).text(self.io).await?;
         self.call(&["write-tree"]).sha(self.io).await
+    }
+
+    /// Of a repository inside the worktree, git would keep only a commit id, and lose the files.
+    /// It treats one as a plain directory once the index has an entry there, so each is given an
+    /// entry for a file that does not exist, which `add` then drops.
+    async fn open_nested_repositories(&self, paths: &[&str]) -> Result<()> {
+        let listing = [&["ls-files", "--others", "--exclude-standard", "-z"], paths].concat();
+        for _ in 0..MAX_NESTED_REPOSITORIES {
+            let untracked = self.call(&listing).text(self.io).await?;
+            let nested = untracked.split('\0').filter(|path| path.ends_with('/'));
+            let entries: Vec<String> =
+                nested.map(|dir| format!("100644,{EMPTY_BLOB},{dir}.pinfold-absent")).collect();
+            if entries.is_empty() {
+                return Ok(());
+            }
+            let mut args = vec!["update-index", "--add", "--replace"];
+            args.extend(entries.iter().flat_map(|entry| ["--cacheinfo", entry]));
+            self.call(&args).text(self.io).await?;
+        }
+        Err(Error::unavailable(format!("cannot commit the repositories inside {}", self.path))
+            .hint("remove their `.git` directories"))
     }
 
     async fn note_match(&self, commit: &Sha) -> Result<()> {

@@ -1,7 +1,6 @@
 //! An issue as the text of its file.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
 
 use crate::forge::CommentId;
 use crate::round::load::field::Field;
@@ -60,11 +59,7 @@ impl Part {
 impl Document {
     pub fn parse(path: &str, source: &[u8]) -> Result<Document> {
         let file = Place::file(path);
-        let mut text = decode(&file, source)?;
-        // Line ends that differ from the first line's belong to the body.
-        if text.split_inclusive('\n').next().is_some_and(|line| line.ends_with("\r\n")) {
-            text = text.replace("\r\n", "\n").into();
-        }
+        let text = normalize(&file, source)?;
         let (tree, body) = front_matter::parse(&file, &text, "issue", "`title:`")?;
         let top = Field::root(&file, &tree);
         let section = top.section(&["title", "state", "labels", "corrections"])?;
@@ -80,18 +75,58 @@ impl Document {
         })
     }
 
-    pub fn render(&self) -> String {
-        let (title, state) = (quote(&self.title), if self.open { "open" } else { "closed" });
+    /// The lines of each key of the front matter.
+    fn entries(&self) -> [(&'static str, String); 4] {
         let labels = self.labels.iter().map(|label| quote(label)).collect::<Vec<_>>().join(", ");
-        let mut text = format!("---\ntitle: {title}\nstate: {state}\nlabels: [{labels}]\n");
-        if !self.corrections.is_empty() {
-            text += "corrections:\n";
-        }
-        for (CommentId(id), correction) in &self.corrections {
-            let _ = writeln!(text, "  {id}: {}", quote(correction));
-        }
-        format!("{text}---\n{}\n", self.body)
+        let correction =
+            |(id, text): (&CommentId, &String)| format!("  {}: {}\n", id.0, quote(text));
+        let corrections: String = self.corrections.iter().map(correction).collect();
+        let heading = if corrections.is_empty() { "" } else { "corrections:\n" };
+        [
+            ("title", format!("title: {}\n", quote(&self.title))),
+            ("state", format!("state: {}\n", if self.open { "open" } else { "closed" })),
+            ("labels", format!("labels: [{labels}]\n")),
+            ("corrections", format!("{heading}{corrections}")),
+        ]
     }
+
+    pub fn render(&self) -> String {
+        format!("---\n{}---\n{}\n", self.entries().map(|(_, lines)| lines).concat(), self.body)
+    }
+
+    /// Changes only the keys that differ in `source`, so that a person's comments and layout stay.
+    /// Front matter that cannot be edited line by line, such as JSON, is written afresh.
+    pub fn render_over(&self, path: &str, source: &[u8]) -> Result<String> {
+        let before = Document::parse(path, source)?.entries();
+        let mut text = normalize(&Place::file(path), source)?;
+        for ((key, new), (_, old)) in self.entries().into_iter().zip(before) {
+            if new != old {
+                text = replace_entry(&text, key, &new);
+            }
+        }
+        let is_faithful = Document::parse(path, text.as_bytes()).as_ref() == Ok(self);
+        Ok(if is_faithful { text } else { self.render() })
+    }
+}
+
+fn normalize(file: &Place, source: &[u8]) -> Result<String> {
+    let text = decode(file, source)?;
+    // Line ends that differ from the first line's belong to the body.
+    let is_crlf = text.split_inclusive('\n').next().is_some_and(|line| line.ends_with("\r\n"));
+    Ok(if is_crlf { text.replace("\r\n", "\n") } else { text.into_owned() })
+}
+
+/// An entry is its key's line and the indented or listed lines below. A new one goes last.
+fn replace_entry(text: &str, key: &str, entry: &str) -> String {
+    let mut lines: Vec<&str> = text.split_inclusive('\n').collect();
+    let fences = (0..lines.len()).filter(|&at| lines[at].trim_end() == "---");
+    let fence = fences.take(2).last().unwrap_or(0);
+    let is_key = |line: &&str| line.split_once(':').is_some_and(|(name, _)| name == key);
+    let start = lines[..fence].iter().position(is_key).unwrap_or(fence);
+    let below = (start + 1..fence).take_while(|&at| lines[at].starts_with([' ', '-', '#', '\n']));
+    let last = below.filter(|&at| lines[at].starts_with([' ', '-'])).last().unwrap_or(start);
+    lines.splice(start..fence.min(last + 1), [entry]);
+    lines.concat()
 }
 
 fn is_open(state: &Field<'_>) -> Result<bool> {

@@ -40,11 +40,15 @@ impl Folder {
         Ok(stems.filter_map(super::parse_number).map(IssueNumber).collect())
     }
 
-    pub async fn load(&self, io: &Io, number: IssueNumber) -> Result<Option<(Issue, Document)>> {
+    async fn source(&self, io: &Io, number: IssueNumber) -> Result<Option<Vec<u8>>> {
         let path = self.path_of(number);
         let wanted = Wanted { what: "issue", path: &path, max_bytes: MAX_FILE_BYTES };
-        let Some((_, source)) = wanted.read_if_present(io).await? else { return Ok(None) };
-        let document = Document::parse(&path, &source)?;
+        Ok(wanted.read_if_present(io).await?.map(|(_, source)| source))
+    }
+
+    pub async fn load(&self, io: &Io, number: IssueNumber) -> Result<Option<(Issue, Document)>> {
+        let Some(source) = self.source(io, number).await? else { return Ok(None) };
+        let document = Document::parse(&self.path_of(number), &source)?;
         let issue = Issue {
             number,
             open: document.open,
@@ -57,10 +61,7 @@ impl Folder {
     }
 
     pub async fn require(&self, io: &Io, number: IssueNumber) -> Result<(Issue, Document)> {
-        self.load(io, number).await?.ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, format!("there is no issue {number}"))
-                .hint("`pinfold issue list` shows those that there are")
-        })
+        self.load(io, number).await?.ok_or_else(|| missing(number))
     }
 
     /// Every issue, or what is wrong with its file. Only files that have changed are read.
@@ -97,7 +98,7 @@ impl Folder {
         self.locked(io, async |dir| {
             let last = self.numbers(io).await?.into_iter().max().map_or(0, |last| last.0);
             let number = IssueNumber(last.saturating_add(1)).max(at_least);
-            self.store(io, dir, number, document, IfTaken::Keep).await.map(|()| number)
+            self.store(io, dir, number, &document.render(), IfTaken::Keep).await.map(|()| number)
         })
         .await
     }
@@ -110,11 +111,14 @@ impl Folder {
         change: impl FnOnce(&mut Document) -> T,
     ) -> Result<T> {
         self.locked(io, async |dir| {
-            let (_, before) = self.require(io, number).await?;
+            let source = self.source(io, number).await?.ok_or_else(|| missing(number))?;
+            let path = self.path_of(number);
+            let before = Document::parse(&path, &source)?;
             let mut after = before.clone();
             let output = change(&mut after);
             if after != before {
-                self.store(io, dir, number, &after, IfTaken::Replace).await?;
+                let text = after.render_over(&path, &source)?;
+                self.store(io, dir, number, &text, IfTaken::Replace).await?;
             }
             Ok(output)
         })
@@ -131,17 +135,16 @@ impl Folder {
         io: &Io,
         dir: Fd,
         number: IssueNumber,
-        document: &Document,
+        text: &str,
         if_taken: IfTaken,
     ) -> Result<()> {
-        let text = document.render();
         if text.len() > MAX_FILE_BYTES {
             let problem = format!("issue {number} would outgrow {} MiB", MAX_FILE_BYTES >> 20);
             return Err(Error::invalid(problem).hint("remove old corrections from its file"));
         }
         // Nothing is written that could not be read back.
         Document::parse(&self.path_of(number), text.as_bytes())?;
-        self.put(io, dir, &format!("{number}.md"), &text, if_taken).await
+        self.put(io, dir, &format!("{number}.md"), text, if_taken).await
     }
 
     async fn put(&self, io: &Io, dir: Fd, name: &str, text: &str, taken: IfTaken) -> Result<()> {
@@ -175,4 +178,9 @@ impl Folder {
         }
         Err(Error::unavailable(format!("another process keeps {} locked", self.path)))
     }
+}
+
+fn missing(number: IssueNumber) -> Error {
+    Error::new(ErrorKind::NotFound, format!("there is no issue {number}"))
+        .hint("`pinfold issue list` shows those that there are")
 }

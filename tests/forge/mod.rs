@@ -1,0 +1,4 @@
+//! What every forge must do, and each forge's own behaviour.
+
+mod contract;
+mod local;
