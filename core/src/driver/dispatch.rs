@@ -120,6 +120,7 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         ];
         invocation.variables.extend(told.map(|(key, value)| (key.to_owned(), value)));
         let mut spec = invocation.into_spec(label(job), cwd, timeout);
+        spec.distrust_cwd();
         let brief = spec.distrust_brief(brief);
         Ok(LoadedLeg {
             spec,

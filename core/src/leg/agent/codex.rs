@@ -37,6 +37,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     session_variables: &["CODEX_SESSION_ID", "CODEX_THREAD_ID", "CODEX_TOOL_CALL_ID"],
     max_brief_bytes: None,
     mentions: Mentions::NeverExpanded,
+    isolation: &[],
     read,
     class_of_exit: |_| None,
     how_to_sign_in: "run `codex login`, or give its model provider a valid API key",

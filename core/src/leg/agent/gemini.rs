@@ -29,6 +29,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     session_variables: &["GEMINI_CLI", "GEMINI_CLI_NO_RELAUNCH", "GEMINI_CLI_IDE_SERVER_PORT"],
     max_brief_bytes: Some(8 << 20),
     mentions: Mentions::OffWithBackslash,
+    isolation: &[],
     read,
     class_of_exit,
     how_to_sign_in: "run `gemini` and sign in, or set a valid GEMINI_API_KEY",

@@ -46,6 +46,8 @@ struct Dialect {
     /// Past this, the CLI would drop the rest of a brief without failing.
     max_brief_bytes: Option<usize>,
     mentions: Mentions,
+    /// Keeps the CLI from taking settings, such as hooks and permissions, from its cwd.
+    isolation: &'static [Preset],
     read: fn(&Value) -> Vec<Event>,
     class_of_exit: fn(i32) -> Option<FailureClass>,
     how_to_sign_in: &'static str,
@@ -55,6 +57,13 @@ struct Dialect {
 struct Preset {
     args: &'static [&'static str],
     unless: &'static [&'static str],
+}
+
+impl Preset {
+    fn args_beside(presets: &[Preset], own: &[String]) -> Vec<String> {
+        let applies = |preset: &&Preset| !preset.unless.iter().any(|option| gives(own, option));
+        presets.iter().filter(applies).flat_map(|preset| words(preset.args)).collect()
+    }
 }
 
 /// How to keep a CLI from replacing `@path` in a brief with that file's contents.
@@ -100,8 +109,7 @@ impl Cli {
     pub fn args(self, model: Option<&str>, effort: Option<&str>, own: &[String]) -> Vec<String> {
         let dialect = self.dialect();
         let is_given = |options: &[&str]| options.iter().any(|option| gives(own, option));
-        let presets = dialect.presets.iter().filter(|preset| !is_given(preset.unless));
-        let mut args: Vec<String> = presets.flat_map(|preset| words(preset.args)).collect();
+        let mut args = Preset::args_beside(dialect.presets, own);
         if let Some(model) = model.filter(|_| !is_given(&["--model", "-m"])) {
             args.extend(words(&["--model", model]));
         }
@@ -145,6 +153,12 @@ impl Cli {
 }
 
 impl LegSpec {
+    /// Marks the cwd as a place that other agents have written, whose settings must not be obeyed.
+    pub fn distrust_cwd(&mut self) {
+        let isolation = self.cli.map_or(&[][..], |cli| cli.dialect().isolation);
+        self.args.extend(Preset::args_beside(isolation, &self.args));
+    }
+
     /// Marks the brief as holding a stranger's text, in which `@path` must not read a file.
     ///
     /// Gives the brief to store, which `brief_hash` then matches. It differs from `brief` only for
