@@ -9,6 +9,7 @@ mod checkout;
 mod completions;
 mod crashes;
 mod damaged_records;
+mod driver;
 mod driver_commands;
 mod examples;
 mod fixture;

@@ -39,7 +39,6 @@ impl Bench {
         bench.sandbox.write("home/.gemini/settings.json", gemini.to_string());
         bench.sandbox.write("tree/README", "");
         bench.sandbox.write("brief.md", "Do the work.\n");
-        fs::create_dir(bench.sandbox.path("tmp")).unwrap();
         bench.configure(&[], 600);
         bench
     }
@@ -74,18 +73,8 @@ impl Bench {
     }
 
     fn command(&self, program: &str, args: &[&str]) -> Command {
-        let variable = format!("PINFOLD_TEST_{}", self.cli.name().to_uppercase());
-        let modules = std::env::var(variable).expect("run this with tests/real-tools.sh");
         let mut command = self.sandbox.command(program, args);
-        command.env("PATH", format!("{modules}/.bin:{}", std::env::var("PATH").unwrap()));
-        command.env("TMPDIR", self.sandbox.path("tmp")).env("LANG", "C.UTF-8");
-        command
-            .envs(["ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"].map(|k| (k, self.model.url())));
-        command
-            .envs(["ANTHROPIC_API_KEY", "MOCK_API_KEY", "GEMINI_API_KEY"].map(|k| (k, "made-up")));
-        let offline = ["DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER"];
-        command.envs(offline.map(|key| (key, "1")));
-        command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+        use_mock(&mut command, self.cli, &self.sandbox, &self.model);
         command
     }
 
@@ -102,11 +91,25 @@ impl Bench {
     }
 }
 
-fn say(text: &str) -> Step {
+/// Puts the real CLI on the path, with a made-up key and no server but the mock.
+pub fn use_mock(command: &mut Command, cli: Cli, sandbox: &Sandbox, model: &MockModel) {
+    let variable = format!("PINFOLD_TEST_{}", cli.name().to_uppercase());
+    let modules = std::env::var(variable).expect("run this with tests/real-tools.sh");
+    fs::create_dir_all(sandbox.path("tmp")).unwrap();
+    command.env("PATH", format!("{modules}/.bin:{}", std::env::var("PATH").unwrap()));
+    command.env("TMPDIR", sandbox.path("tmp")).env("LANG", "C.UTF-8");
+    command.envs(["ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"].map(|k| (k, model.url())));
+    command.envs(["ANTHROPIC_API_KEY", "MOCK_API_KEY", "GEMINI_API_KEY"].map(|k| (k, "made-up")));
+    let offline = ["DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER"];
+    command.envs(offline.map(|key| (key, "1")));
+    command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+}
+
+pub fn say(text: &str) -> Step {
     Step::Say(text.to_owned())
 }
 
-fn call(tool: &str, input: Value) -> Step {
+pub fn call(tool: &str, input: Value) -> Step {
     Step::Call { tool: tool.to_owned(), input }
 }
 
