@@ -85,6 +85,12 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         if work.conflict.is_some() || tips.branch == work.published {
             return Ok(tips.base);
         }
+        // People delete a branch once they have merged it, which does not undo its publication.
+        if let (None, Some(published)) = (&tips.branch, &work.published)
+            && self.repo.merge(self.io, published, &tips.base, "Compare").await? == Merge::Contained
+        {
+            return Ok(tips.base);
+        }
         if let Some(pushed) = tips.branch.as_ref().filter(|&tip| Some(tip) != work.head.as_ref()) {
             self.io.mark(Mark::PushFollowed);
             let merged = match work.head.as_ref().filter(|_| work.head != work.published) {
