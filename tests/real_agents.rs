@@ -297,3 +297,24 @@ fn a_brief_that_claude_takes_for_a_command_fails() {
     assert_has!(record, {"status": "failed", "exit_code": 0});
     assert!(record["report"]["failure"]["message"].as_str().unwrap().contains("slash command"));
 }
+
+#[test]
+#[ignore = "needs the real CLI: tests/real-tools.sh"]
+fn gemini_edits_a_distrusted_cwd_but_runs_no_hook_from_it() {
+    let write = call("write_file", json!({"file_path": "edited", "content": "x"}));
+    let bench = Bench::new(Cli::Gemini, [say("Read."), write, say("Written.")]);
+    let (sandbox, sprung) = (&bench.sandbox, bench.sandbox.path("sprung"));
+    let hook = json!({"type": "command", "command": format!("touch {}", sprung.display())});
+    let settings = json!({"hooks": {"SessionStart": [{"hooks": [hook]}]}});
+    sandbox.write("tree/.gemini/settings.json", settings.to_string());
+    let trusted = json!({sandbox.root.to_str().unwrap(): "TRUST_FOLDER"});
+    sandbox.write("home/.gemini/trustedFolders.json", trusted.to_string());
+    let plan = bench.start("run", 0).file("plan.json");
+    fs::remove_file(&sprung).expect("the hook runs in a cwd that is trusted");
+
+    let mut spec: pinfold_core::leg::LegSpec =
+        serde_json::from_value(plan["legs"][0].clone()).unwrap();
+    spec.distrust_cwd();
+    finish(bench.command(PINFOLD, &["run", "round.json"]).envs(&spec.variables)).exits(0);
+    assert_eq!((sprung.exists(), sandbox.path("tree/edited").exists()), (false, true));
+}

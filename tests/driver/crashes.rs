@@ -46,9 +46,13 @@ fn six_issues_merge_with_one_lap_each_though_the_driver_is_killed_thirty_times()
     pipeline.drive_to(&["MERGED"; 6]);
     assert_eq!(pipeline.column("laps"), [1; 6]);
     assert_eq!(pipeline.read("second-writers"), "");
+    let results: Vec<String> = (1..=6).flat_map(|issue| pipeline.results(issue)).collect();
+    let count = |wanted: &str| results.iter().filter(|&result| result == wanted).count();
+    println!("{} of {} jobs were cut short", count("cut_short"), results.len());
+    assert!(count("cut_short") > 0, "no kill met a running job");
+    assert_eq!(count("failed"), 0, "a kill cost an attempt");
     for issue in 1..=6 {
         assert_eq!(pipeline.read(&format!("repo/work-{issue}")), "implement 0\nimplement 1\n");
-        assert!(!pipeline.results(issue).contains(&"failed".into()), "a kill cost an attempt");
         assert!(!pipeline.worktree(issue).exists());
     }
     assert_eq!(pipeline.in_repo("git fsck --no-dangling; git branch; git diff HEAD"), "* main\n");

@@ -47,10 +47,11 @@ pub(super) const DIALECT: Dialect = Dialect {
     ],
     max_brief_bytes: None,
     mentions: Mentions::OffWithVariable("CLAUDE_CODE_DISABLE_ATTACHMENTS"),
-    isolation: &[
+    isolating_args: &[
         Preset { args: &["--setting-sources", "user"], unless: &["--setting-sources"] },
         Preset { args: &["--strict-mcp-config"], unless: &["--strict-mcp-config"] },
     ],
+    isolating_variables: &[],
     read,
     class_of_exit: |_| None,
     how_to_sign_in: "run `claude` and sign in with /login, or set a valid ANTHROPIC_API_KEY",

@@ -37,7 +37,9 @@ pub(super) const DIALECT: Dialect = Dialect {
     session_variables: &["CODEX_SESSION_ID", "CODEX_THREAD_ID", "CODEX_TOOL_CALL_ID"],
     max_brief_bytes: None,
     mentions: Mentions::NeverExpanded,
-    isolation: &[],
+    // It reads a project's settings only if its user has trusted that very repository.
+    isolating_args: &[],
+    isolating_variables: &[],
     read,
     class_of_exit: |_| None,
     how_to_sign_in: "run `codex login`, or give its model provider a valid API key",

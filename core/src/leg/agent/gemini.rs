@@ -29,7 +29,9 @@ pub(super) const DIALECT: Dialect = Dialect {
     session_variables: &["GEMINI_CLI", "GEMINI_CLI_NO_RELAUNCH", "GEMINI_CLI_IDE_SERVER_PORT"],
     max_brief_bytes: Some(8 << 20),
     mentions: Mentions::OffWithBackslash,
-    isolation: &[],
+    isolating_args: &[],
+    // Trust is inherited from any folder above. `--skip-trust` still lets it edit.
+    isolating_variables: &[("GEMINI_CLI_TRUST_WORKSPACE", "false")],
     read,
     class_of_exit,
     how_to_sign_in: "run `gemini` and sign in, or set a valid GEMINI_API_KEY",

@@ -46,8 +46,9 @@ struct Dialect {
     /// Past this, the CLI would drop the rest of a brief without failing.
     max_brief_bytes: Option<usize>,
     mentions: Mentions,
-    /// Keeps the CLI from taking settings, such as hooks and permissions, from its cwd.
-    isolation: &'static [Preset],
+    /// These two keep the CLI from taking settings, such as hooks and permissions, from its cwd.
+    isolating_args: &'static [Preset],
+    isolating_variables: &'static [(&'static str, &'static str)],
     read: fn(&Value) -> Vec<Event>,
     class_of_exit: fn(i32) -> Option<FailureClass>,
     how_to_sign_in: &'static str,
@@ -155,8 +156,10 @@ impl Cli {
 impl LegSpec {
     /// Marks the cwd as a place that other agents have written, whose settings must not be obeyed.
     pub fn distrust_cwd(&mut self) {
-        let isolation = self.cli.map_or(&[][..], |cli| cli.dialect().isolation);
-        self.args.extend(Preset::args_beside(isolation, &self.args));
+        let Some(dialect) = self.cli.map(Cli::dialect) else { return };
+        self.args.extend(Preset::args_beside(dialect.isolating_args, &self.args));
+        let variables = dialect.isolating_variables.iter();
+        self.variables.extend(variables.map(|&(key, value)| (key.into(), value.into())));
     }
 
     /// Marks the brief as holding a stranger's text, in which `@path` must not read a file.
