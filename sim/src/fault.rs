@@ -38,6 +38,24 @@ pub enum Kind {
     IdleInit,
     ClockForward,
     ClockBack,
+    /// The call fails, and does nothing.
+    CallFails,
+    /// The call does its work, and fails.
+    ReplyLost,
+    /// The write fails, and lands later, whether or not its sender lives.
+    LandsLate,
+    /// Every call of this kind fails.
+    Outage,
+    /// The forge refuses every call, and says for how long.
+    RateLimit,
+    /// Lists of issues show what the last one showed.
+    StaleLists,
+}
+
+impl Kind {
+    pub fn strikes_calls(self) -> bool {
+        self >= Kind::CallFails
+    }
 }
 
 impl fmt::Display for Kind {

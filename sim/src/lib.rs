@@ -4,9 +4,13 @@
 //! [`executor::Executor`] that picks each step and injects each fault. A
 //! [`scenario::Scenario`] says what runs and what goes wrong: start there.
 
+pub mod call;
 pub mod choice;
+pub mod driver;
 pub mod executor;
+mod expect;
 pub mod fault;
+pub mod flow;
 pub mod outside;
 pub mod round;
 pub mod sabotage;

@@ -16,7 +16,7 @@ use crate::step::subject;
 use crate::world::disk::Ino;
 use crate::world::{Object, Proc, World};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Sabotage {
     /// Lets a leg run before its identity is recorded
     UnrecordedLeg,
@@ -46,6 +46,51 @@ pub enum Sabotage {
     UnboundedCopy,
     /// Tells nobody of a kill request
     IgnoreKill,
+    // The driver's, from here on.
+    /// Of two pipeline labels, sees only the more advanced
+    MostAdvancedLabelWins,
+    /// Takes a failed removal of a label for done
+    BestEffortRemoval,
+    /// Ends a swap by removing every other pipeline label, a person's too
+    SwapRemovesEveryLabel,
+    /// Never reads whether an issue is closed
+    IgnoreClosed,
+    /// Counts a lap with the intent, and again in recovery
+    LapCountedWithIntent,
+    /// Recovers without waiting for a dead driver's write to land
+    NoWaitForLateWrites,
+    /// Leaves out the checkpoint that a crash came before
+    NoCheckpointInRecovery,
+    /// Swaps labels with no intent on record
+    UnrecordedIntent,
+    /// Removes the old label before it adds the new one
+    RemoveBeforeAdd,
+    /// Lets a second driver in
+    NoDriverLock,
+    /// Goes on starting jobs after a stop
+    StartAfterStop,
+    /// Starts afresh the job that a dead driver had running
+    ForgetRunningJob,
+    /// Ends an agent, and not what the agent started
+    KillOnlyTheChild,
+    /// Lets a job into a phase that is at its cap
+    IgnoreCaps,
+    /// Loses at a restart a correction that it had taken
+    CorrectionOnlyInMemory,
+    /// Never takes up an issue that it finds waiting for a person
+    HitlNotListed,
+    /// Lets older issues go before a P0
+    IgnoreBands,
+    /// Runs a phase's jobs one after another, whatever its cap
+    OneJobAtATime,
+    /// Writes a file at every poll
+    WriteWhileIdle,
+    /// Forgets an issue's spend at a restart
+    RestartResetsSpend,
+    /// Charges an agent an attempt for the driver's own death
+    CrashCostsAnAttempt,
+    /// Merges whatever the forge's checks say
+    RedChecksPass,
 }
 
 impl fmt::Display for Sabotage {
@@ -71,11 +116,31 @@ impl Sabotage {
             Sabotage::FollowSymlinks | Sabotage::HideLinkCount | Sabotage::TrustPids => "I25",
             Sabotage::UnboundedCopy => "I27",
             Sabotage::IgnoreKill => "I30",
+            Sabotage::MostAdvancedLabelWins | Sabotage::BestEffortRemoval => "I1",
+            Sabotage::SwapRemovesEveryLabel | Sabotage::IgnoreClosed => "I2",
+            Sabotage::LapCountedWithIntent => "I3",
+            Sabotage::NoWaitForLateWrites => "no-duplicates",
+            Sabotage::NoCheckpointInRecovery => "I4",
+            Sabotage::UnrecordedIntent => "I5",
+            Sabotage::RemoveBeforeAdd => "I6",
+            Sabotage::NoDriverLock | Sabotage::StartAfterStop => "I7",
+            Sabotage::ForgetRunningJob => "I8",
+            Sabotage::KillOnlyTheChild => "I9",
+            Sabotage::IgnoreCaps => "I12",
+            Sabotage::CorrectionOnlyInMemory | Sabotage::HitlNotListed => "I13",
+            Sabotage::IgnoreBands => "I14",
+            Sabotage::OneJobAtATime | Sabotage::WriteWhileIdle => "I15",
+            Sabotage::RestartResetsSpend | Sabotage::CrashCostsAnAttempt => "budgets",
+            Sabotage::RedChecksPass => "merges",
         }
     }
 
     pub fn workload(self) -> WorkloadName {
-        WorkloadName::Round
+        if self < Sabotage::MostAdvancedLabelWins {
+            WorkloadName::Round
+        } else {
+            WorkloadName::Driver
+        }
     }
 
     pub fn about(self) -> String {
@@ -100,6 +165,7 @@ impl Sabotage {
             Sabotage::IgnoreIsError => Box::new(ignore_is_error),
             Sabotage::UnboundedCopy => Box::new(unbounded_copy),
             Sabotage::IgnoreKill => Box::new(ignore_kill),
+            _ => Box::new(crate::driver::sabotage::Bent(self)),
         }
     }
 }

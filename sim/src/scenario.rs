@@ -10,10 +10,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::choice::Choices;
 use crate::executor::{Executor, Tally};
-use crate::round;
 use crate::sabotage::Sabotage;
 use crate::trace::Trace;
 use crate::violation::Violation;
+use crate::{driver, round};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -21,13 +21,17 @@ pub enum WorkloadName {
     /// One round, from `submit` to its notice.
     #[default]
     Round,
+    /// A few labelled issues, until each has ended or waits for a person.
+    Driver,
 }
 
 impl WorkloadName {
     /// The marks in this workload's own protocols that are not among `passed`.
     pub fn marks_missed(self, passed: Marks) -> Vec<Mark> {
-        let owner = |mark: Mark| (mark < Mark::IntentLanded).then_some(WorkloadName::Round);
-        let is_missed = |&mark: &Mark| owner(mark) == Some(self) && !passed.contains(mark);
+        let owner = |mark: Mark| {
+            if mark < Mark::IntentLanded { WorkloadName::Round } else { WorkloadName::Driver }
+        };
+        let is_missed = |&mark: &Mark| owner(mark) == self && !passed.contains(mark);
         Mark::ALL.iter().copied().filter(is_missed).collect()
     }
 }
@@ -42,6 +46,7 @@ impl fmt::Display for WorkloadName {
 #[serde(untagged)]
 pub enum Scenario {
     Round(round::Scenario),
+    Driver(driver::Scenario),
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -61,6 +66,7 @@ impl Scenario {
         let mut choices = Choices::seeded(seed);
         match workload {
             WorkloadName::Round => Scenario::Round(round::Scenario::draw(&mut choices)),
+            WorkloadName::Driver => Scenario::Driver(driver::Scenario::draw(&mut choices)),
         }
     }
 
@@ -73,6 +79,7 @@ impl Scenario {
         // Two passes, because a tagged enum would lose the line of a mistake.
         match from_toml::<Head>(file, text)?.workload {
             WorkloadName::Round => from_toml(file, text).map(Scenario::Round),
+            WorkloadName::Driver => from_toml(file, text).map(Scenario::Driver),
         }
     }
 
@@ -81,11 +88,17 @@ impl Scenario {
     }
 
     pub fn run(&self, Options { sabotage, trace }: Options) -> Outcome {
-        let Scenario::Round(round) = self;
-        let choices = round.schedule.map_or_else(Choices::uneventful, Choices::seeded);
+        let schedule = match self {
+            Scenario::Round(round) => round.schedule,
+            Scenario::Driver(driver) => driver.schedule,
+        };
+        let choices = schedule.map_or_else(Choices::uneventful, Choices::seeded);
         let mut executor =
             Executor::new(choices, sabotage.map(Sabotage::layer), trace.then(Trace::default));
-        let violation = round.play(&mut executor).err();
+        let violation = match self {
+            Scenario::Round(round) => round.play(&mut executor).err(),
+            Scenario::Driver(driver) => driver.play(&mut executor, sabotage).err(),
+        };
         Outcome { violation, tally: executor.tally, trace: executor.trace }
     }
 }

@@ -17,6 +17,11 @@ use crate::world::{Env, Name, OnTerm, Proc, World};
 pub enum Action {
     /// Appends a line that no other step writes, creating the file and its directories.
     Write(String),
+    /// Gives a file this text, in place of any that it had.
+    Put {
+        path: String,
+        text: String,
+    },
     Fill {
         path: String,
         #[serde(deserialize_with = "within::<_, 0, 10_000_000>")]
@@ -41,6 +46,8 @@ pub enum Action {
     Discard(String),
     /// Writes this many bytes to standard output.
     Print(#[serde(deserialize_with = "within::<_, 0, 1_000_000>")] u64),
+    /// Writes this to standard output.
+    Say(String),
     /// Prints a final frame, as Claude Code would.
     Conclude(Frame),
     SleepMs(u64),
@@ -111,6 +118,7 @@ impl Script {
         let process = &mut world.processes[me];
         match action {
             Action::Print(bytes) => drop(world.write(me, Fd(1), &vec![b'.'; *bytes as usize])),
+            Action::Say(text) => drop(world.write(me, Fd(1), text.as_bytes())),
             Action::Conclude(frame) => {
                 process.concluded = Some((*frame, world.clock.elapsed_ms));
                 let _ = world.write(me, Fd(1), frame.line().as_bytes());
@@ -162,6 +170,7 @@ impl Script {
                 format!("line {} of {}\n", self.actions.len(), me.index()).as_bytes(),
                 0,
             ),
+            Action::Put { path, text } => disk.replace_file(&full(path), text.as_bytes()).map(drop),
             Action::Fill { path, bytes } => append(path, b"", *bytes),
             Action::Litter { path, files } => (0..*files).try_for_each(|n| {
                 disk.put(Disk::ROOT, format!("{}/{n}", full(path)), Node::file()).map(drop)

@@ -9,6 +9,7 @@ use serde::de::IntoDeserializer;
 use serde::de::value::Error;
 use serde::{Deserialize, Serialize};
 
+use crate::call::Call;
 use crate::world::{Object, Proc, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,11 +44,34 @@ pub enum Verb {
     TakeSignals,
     Wait,
     Write,
+    // Calls to the forge, then to git.
+    Prepare,
+    ListIssues,
+    GetIssue,
+    Admit,
+    GetCorrections,
+    AddLabel,
+    RemoveLabel,
+    PostStatus,
+    CloseIssue,
+    OpenPull,
+    GetPull,
+    GetChecks,
+    PostVerdict,
+    MergePull,
+    Fetch,
+    CheckOut,
+    Commit,
+    Merge,
+    Diff,
+    Push,
+    Discard,
 }
 
 impl Verb {
     pub fn of(effect: &Effect) -> Verb {
         match effect {
+            _ if let Some(call) = Call::of(effect) => call.verb,
             Effect::Now | Effect::Random | Effect::OwnPid | Effect::Realm => Verb::Query,
             Effect::Wait { .. } => Verb::Wait,
             Effect::Open { how: Open::Create { .. }, .. } => Verb::Create,

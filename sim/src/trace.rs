@@ -9,6 +9,7 @@ use std::hash::{Hash, Hasher};
 use pinfold_core::effect::{Answer, Effect, Pid, Reaped, Reply};
 use serde::Serialize;
 
+use crate::call::Call;
 use crate::step::{Verb, subject};
 use crate::world::{Object, Proc, World};
 
@@ -84,20 +85,21 @@ impl Trace {
             Ok(_) => Ok(()),
         };
         use Verb::{Copy, Fork, Lock, Mkdir, Remove, Rename, Scan, Signal, Spawn, Sync, Write};
-        let is_notable = matches!(
-            Verb::of(effect),
-            Copy | Fork
-                | Lock
-                | Mkdir
-                | Remove
-                | Rename
-                | Scan
-                | Signal
-                | Spawn
-                | Sync
-                | Write
-                | Verb::OpenUntrusted
-        );
+        let is_notable = Call::of(effect).is_some_and(|call| call.verb != Verb::ListIssues)
+            || matches!(
+                Verb::of(effect),
+                Copy | Fork
+                    | Lock
+                    | Mkdir
+                    | Remove
+                    | Rename
+                    | Scan
+                    | Signal
+                    | Spawn
+                    | Sync
+                    | Write
+                    | Verb::OpenUntrusted
+            );
         self.push(Entry {
             at_ms: world.clock.elapsed_ms,
             who: who(world, by),

@@ -3,9 +3,11 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use clap::Args;
+use pinfold_sim::flow::{Flow, Wait};
+use pinfold_sim::scenario::WorkloadName;
 use pinfold_sim::sweep::{Extent, Sweep};
 use rustix::time::{ClockId, clock_gettime};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Output, Subject};
 
@@ -60,17 +62,55 @@ impl Arguments {
             format!("waived: {}", counts(&tally.waivers)),
             format!("marks never hit: {}", list(&missed)),
         ];
+        let flow = (workload == WorkloadName::Driver).then_some(&tally.flow);
+        lines.extend(flow.into_iter().flat_map(flow_lines));
         let shown = report.failures.iter().take(FAILURES_SHOWN);
         lines.extend(shown.map(|failure| format!("seed {}: {}", failure.seed, failure.violation)));
-        let data = json!({
+        let mut data = json!({
             "seeds": seeds, "from": from, "effects": tally.effects, "cpu_seconds": cpu_seconds,
             "failed": failed, "failures": report.failures, "faults": faults,
             "waivers": tally.waivers, "marks_never_hit": missed,
         });
+        for (key, value) in flow.into_iter().flat_map(flow_data) {
+            data[key] = value;
+        }
         let first = report.failures.first();
         let replay = first.map(|failure| self.subject.replay_command(&failure.seed.to_string()));
         Output { data, lines, replay }
     }
+}
+
+fn flow_lines(flow: &Flow) -> Vec<String> {
+    let missed: Vec<String> = flow.states_missed().iter().map(ToString::to_string).collect();
+    let mut lines = vec![format!("states never reached: {}", list(&missed))];
+    lines.extend(flow.worst_p0_wait.map(|Wait { waited_ms, bound_ms }| {
+        format!("worst P0 wait: {waited_ms} ms, against a bound of {bound_ms} ms")
+    }));
+    for (model, sample) in Flow::MODELS.iter().zip(flow.deliveries) {
+        lines.push(format!(
+            "{}: {:.0} merges an hour, mean lead time {:.1} s, over {} undisturbed runs",
+            json!(model).as_str().unwrap_or_default(),
+            sample.merged_per_hour(),
+            sample.mean_lead_seconds(),
+            sample.runs
+        ));
+    }
+    lines
+}
+
+fn flow_data(flow: &Flow) -> [(&'static str, Value); 3] {
+    let models = Flow::MODELS.iter().zip(flow.deliveries).map(|(model, sample)| {
+        json!({
+            "model": model, "runs": sample.runs, "merged": sample.merged,
+            "merged_per_hour": sample.merged_per_hour(),
+            "mean_lead_seconds": sample.mean_lead_seconds(),
+        })
+    });
+    [
+        ("states_never_reached", json!(flow.states_missed())),
+        ("worst_p0_wait", json!(flow.worst_p0_wait)),
+        ("scheduling", models.collect()),
+    ]
 }
 
 fn counts(counts: &BTreeMap<impl std::fmt::Display, u64>) -> String {

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use pinfold_core::effect::{Effect, Errno, Signal};
 
 use super::{Executor, Hazard, Workload};
+use crate::call::Call;
 use crate::fault::{Fault, Kind, Side, When};
 use crate::outside;
 use crate::script::{Action, Script};
@@ -47,6 +48,8 @@ pub(super) struct Injector {
     /// Each with the time at which it ends.
     spells: Vec<(u64, Spell)>,
     squatters: u32,
+    /// What is to go wrong with the call that is about to be made.
+    pub mishap: Option<Fault>,
 }
 
 impl Injector {
@@ -73,7 +76,7 @@ impl Injector {
     /// An I/O error goes last, since another fault may keep the step from being taken.
     fn next_due(&self) -> Option<usize> {
         let due = self.armed.iter().enumerate().filter(|(_, armed)| armed.is_due);
-        let is_error = |armed: &Armed| matches!(&armed.happening, Happening::Fault(fault) if fault.what == Kind::IoError);
+        let is_error = |armed: &Armed| matches!(&armed.happening, Happening::Fault(fault) if fault.what == Kind::IoError || fault.what.strikes_calls());
         due.min_by_key(|(_, armed)| is_error(armed)).map(|(index, _)| index)
     }
 
@@ -179,7 +182,23 @@ impl Executor {
                 return self.harm(fault, by, ends_ms);
             }
             Kind::IoError => {
+                let step = step.filter(|(_, effect)| Call::of(effect).is_none());
                 return step.is_some_and(|(by, effect)| world.fail(by, effect).is_some());
+            }
+            Kind::CallFails
+            | Kind::ReplyLost
+            | Kind::LandsLate
+            | Kind::Outage
+            | Kind::RateLimit
+            | Kind::StaleLists => {
+                let call = step.and_then(|(_, effect)| Call::of(effect));
+                let fits =
+                    call.is_some_and(|call| call.is_remote_write || fault.what != Kind::LandsLate);
+                let is_struck = fits && self.injector.mishap.is_none();
+                if is_struck {
+                    self.injector.mishap = Some(fault.clone());
+                }
+                return is_struck;
             }
             Kind::SwapSymlink | Kind::SwapHardLink | Kind::SwapFifo => {
                 return step.and_then(|step| swap(world, workload, fault.what, step)).is_some();

@@ -14,12 +14,14 @@ use pinfold_core::leg;
 use pinfold_core::mark::Marks;
 use task::Task;
 
+use crate::call::Call;
 use crate::choice::Choices;
 use crate::fault::{Fault, Kind, When};
+use crate::flow::Flow;
 use crate::script::Script;
 use crate::step::role_name;
 use crate::trace::{self, Trace};
-use crate::violation::{Invariant, Verdict, require};
+use crate::violation::{Invariant, Verdict, Violation, require};
 use crate::world::disk::Ino;
 use crate::world::{Event, Name, Proc, World};
 
@@ -35,6 +37,20 @@ pub trait Workload {
 
     /// The moment has come that was passed to [`Executor::cue`] with this number.
     fn on_cue(&mut self, executor: &mut Executor, cue: usize);
+
+    /// Called whenever the scheduler is about to choose.
+    fn between_steps(&mut self, _executor: &mut Executor) {}
+
+    /// Answers a call that this workload's own client made. `fault` strikes it.
+    fn serve(
+        &mut self,
+        _world: &mut World,
+        _by: Proc,
+        call: Call,
+        _fault: Option<&Fault>,
+    ) -> Result<Reply, Violation> {
+        unreachable!("this workload has no client that could {}", call.verb)
+    }
 
     /// Called for each event, before anything else happens.
     fn observe(&mut self, world: &World, event: Event) -> Verdict;
@@ -58,6 +74,7 @@ pub struct Tally {
     /// Runs in which a check was waived, by reason.
     pub waivers: BTreeMap<&'static str, u64>,
     pub marks: Marks,
+    pub flow: Flow,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,6 +103,7 @@ impl Tally {
 
     pub fn add(&mut self, other: &Tally) {
         self.effects += other.effects;
+        self.flow.add(&other.flow);
         self.marks = self.marks.union(other.marks);
         other.faults.iter().for_each(|(&key, n)| *self.faults.entry(key).or_default() += n);
         other.waivers.iter().for_each(|(&key, n)| *self.waivers.entry(key).or_default() += n);
@@ -158,6 +176,7 @@ impl Executor {
         let mut runnable = Vec::new();
         loop {
             self.on_time(workload);
+            workload.between_steps(self);
             self.dispatch_events(workload)?;
             runnable.clear();
             runnable.extend(self.world.processes.alive().filter(|&proc| self.is_runnable(proc)));

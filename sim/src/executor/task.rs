@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use pinfold_core::effect::{Answer, Effect, Exit, Io, Machine, Reply, Step, Ticket};
 
 use super::{Executor, Hazard, Workload};
+use crate::call::Call;
 use crate::fault::Side;
 use crate::script::{Action, Script};
 use crate::trace;
@@ -139,7 +140,14 @@ impl Executor {
                 return Ok(false);
             }
             let (ticket, effect) = protocol.outstanding.swap_remove(index);
-            let reply = self.perform(proc, effect, failure.map(Err));
+            let forced = match Call::of(&effect) {
+                Some(call) => {
+                    let mishap = self.injector.mishap.take();
+                    Some(workload.serve(&mut self.world, proc, call, mishap.as_ref())?)
+                }
+                None => failure.map(Err),
+            };
+            let reply = self.perform(proc, effect, forced);
             protocol.machine.handle_reply(ticket, reply);
         }
         protocol.advance()?;

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use pinfold_core::mark::Mark;
 use serde::{Deserialize, Serialize};
 
 use super::checks::Judge;
 use super::records::{self, End, LegRecord, Summary};
 use crate::executor::Executor;
+use crate::expect::{all_came, marks_passed, same};
 use crate::fault::When;
-use crate::violation::{Invariant, Verdict, require};
+use crate::violation::Verdict;
 
 /// What is left out may be anything. Every fault and command of the scenario must have happened.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,13 +35,7 @@ pub struct Expected {
 
 impl Expected {
     pub(super) fn check(&self, executor: &Executor, judge: &Judge, missed: &[When]) -> Verdict {
-        let missed = missed.first().and_then(|when| toml::Value::try_from(when).ok());
-        require!(
-            Invariant::EXPECTED_END,
-            missed.is_none(),
-            "the moment {} never came",
-            missed.map(|when| when.to_string()).unwrap_or_default()
-        );
+        all_came(missed)?;
         let disk = &executor.world.disk;
         let run = judge.run_dir(disk);
         let status =
@@ -72,25 +66,6 @@ impl Expected {
             Some(&self.waivers),
             Some(judge.waivers().map(str::to_owned).collect()),
         )?;
-        let passed = Mark::ALL.iter().filter(|&&mark| executor.tally.marks.contains(mark));
-        let passed: Vec<String> = passed.map(|mark| format!("{mark:?}")).collect();
-        for mark in &self.marks {
-            require!(
-                Invariant::EXPECTED_END,
-                passed.contains(mark),
-                "{mark} is not among the marks passed: {passed:?}"
-            );
-        }
-        Ok(())
+        marks_passed(&self.marks, executor.tally.marks)
     }
-}
-
-fn same<T: PartialEq + std::fmt::Debug>(
-    what: &str,
-    wanted: Option<&T>,
-    found: Option<T>,
-) -> Verdict {
-    let (Some(wanted), false) = (wanted, wanted == found.as_ref()) else { return Ok(()) };
-    let found = found.map_or("missing".to_owned(), |found| format!("{found:?}"));
-    Err(Invariant::EXPECTED_END.broken(format!("{what} is {found}, not {wanted:?}")))
 }

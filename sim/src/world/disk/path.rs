@@ -58,6 +58,14 @@ impl Disk {
         Ok(file)
     }
 
+    pub fn replace_file(&mut self, path: &str, data: &[u8]) -> Result<Ino, Errno> {
+        let place = self.prepare(Disk::ROOT, path.as_bytes())?;
+        if place.found.is_some() {
+            self.remove(place, false)?;
+        }
+        self.put_file(Disk::ROOT, path, data)
+    }
+
     /// Everything below `dir` that is no directory, with its path from there, in order of path.
     pub fn leaves(&self, dir: Ino) -> Vec<(Vec<u8>, Ino)> {
         let mut leaves = Vec::new();
