@@ -91,6 +91,8 @@ pub enum Sabotage {
     CrashCostsAnAttempt,
     /// Merges whatever the forge's checks say
     RedChecksPass,
+    /// Creates the status comment without looking for one that a lost reply left
+    BlindStatusComment,
 }
 
 impl fmt::Display for Sabotage {
@@ -119,8 +121,7 @@ impl Sabotage {
             Sabotage::MostAdvancedLabelWins | Sabotage::BestEffortRemoval => "I1",
             Sabotage::SwapRemovesEveryLabel | Sabotage::IgnoreClosed => "I2",
             Sabotage::LapCountedWithIntent => "I3",
-            Sabotage::NoWaitForLateWrites => "no-duplicates",
-            Sabotage::NoCheckpointInRecovery => "I4",
+            Sabotage::NoWaitForLateWrites | Sabotage::NoCheckpointInRecovery => "I4",
             Sabotage::UnrecordedIntent => "I5",
             Sabotage::RemoveBeforeAdd => "I6",
             Sabotage::NoDriverLock | Sabotage::StartAfterStop => "I7",
@@ -132,6 +133,7 @@ impl Sabotage {
             Sabotage::OneJobAtATime | Sabotage::WriteWhileIdle => "I15",
             Sabotage::RestartResetsSpend | Sabotage::CrashCostsAnAttempt => "budgets",
             Sabotage::RedChecksPass => "merges",
+            Sabotage::BlindStatusComment => "no-duplicates",
         }
     }
 
@@ -165,7 +167,7 @@ impl Sabotage {
             Sabotage::IgnoreIsError => Box::new(ignore_is_error),
             Sabotage::UnboundedCopy => Box::new(unbounded_copy),
             Sabotage::IgnoreKill => Box::new(ignore_kill),
-            _ => Box::new(crate::driver::sabotage::Bent(self)),
+            _ => Box::new(crate::driver::sabotage::Bent::new(self)),
         }
     }
 }

@@ -61,8 +61,18 @@ pub async fn drive<F: Forge, R: Repo>(
         open.extend([abort, abort_pull]);
         let me = process::identify_self(io).await.doing("identify the driver")?;
         let (config, stopping) = (RefCell::new(Rc::new(config)), Cell::new(false));
-        let life =
-            Incarnation { io, project, audience, me, epoch, state_dir, config, stopping, abort };
+        let life = Incarnation {
+            io,
+            project,
+            audience,
+            me,
+            epoch,
+            state_dir,
+            config,
+            stopping,
+            abort,
+            status_settles: RefCell::default(),
+        };
         let (finished, tasks) = (RefCell::default(), Tasks::default());
         let wires = Wires { signals, bell, bell_pull, abort_pull };
         let allocator = Allocator::new(&life, setting, &tasks, &finished, wires, source);

@@ -1,6 +1,7 @@
 //! What one driver works with, and what all its turns share.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use crate::error::Context;
 use crate::forge::IssueNumber;
 use crate::round::Home;
 use crate::round::load::Caller;
+use crate::time::Instant;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const ISSUES: &str = "issues";
@@ -137,6 +139,8 @@ pub(super) struct Incarnation<'a> {
     pub stopping: Cell<bool>,
     /// Becomes readable when running jobs are to be stopped too.
     pub abort: Fd,
+    /// For each issue whose status could not be posted: until when that may still land.
+    pub status_settles: RefCell<BTreeMap<IssueNumber, Instant>>,
 }
 
 impl Incarnation<'_> {

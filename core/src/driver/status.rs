@@ -56,20 +56,34 @@ pub fn describe(ledger: &Ledger, config: &Config) -> String {
 }
 
 impl<F: Forge, R: Repo> Turn<'_, F, R> {
-    pub(super) async fn post_status(&mut self) -> Result<()> {
+    /// Says whether the comment is now up to date.
+    pub(super) async fn post_status(&mut self) -> Result<bool> {
         let book = &*self.book;
         let is_only_queued = book.status.id.is_none() && book.reason.is_none() && book.seq == 0;
         let text = describe(book, &self.config);
         let shows = Some(blake3::hash(text.as_bytes()).to_hex()[..16].to_owned());
         if is_only_queued || self.issue.is_none() || shows == book.status.shows {
-            return Ok(());
+            return Ok(true);
         }
-        let known = book.status.id;
+        let (number, known) = (book.number, book.status.id);
+        // A search would not find a comment that is still on its way, and there would be two.
+        let settles = self.life.status_settles.borrow().get(&number).copied();
+        if let Some(settles) = settles
+            && self.io.now().await.instant < settles
+        {
+            return Ok(false);
+        }
         self.book.status.in_doubt = known.is_none();
         self.book.save().await?;
-        let id = self.forge.post_status(self.io, self.book.number, known, &text).await?;
+        let posted = self.forge.post_status(self.io, number, known, &text).await;
+        if posted.is_err() {
+            let settles = self.io.now().await.instant + self.forge.settle_time();
+            self.life.status_settles.borrow_mut().insert(number, settles);
+        }
+        let id = posted?;
+        self.life.status_settles.borrow_mut().remove(&number);
         let status = &mut self.book.status;
         (status.id, status.shows, status.in_doubt) = (Some(id), shows, false);
-        Ok(())
+        Ok(true)
     }
 }

@@ -157,9 +157,12 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         if had_permit || self.book.seq > seq || !matches!(standing, Standing::Ready { .. }) {
             self.book.trouble = None;
         }
-        if let Err(error) = self.post_status().await {
-            // The work does not wait for its commentary.
+        // The work does not wait for its commentary.
+        let is_posted = self.post_status().await.unwrap_or_else(|error| {
             self.life.audience.hear(News::Issue(self.book.number, &error));
+            false
+        });
+        if !is_posted {
             standing = standing.retrying_in(self.forge.settle_time());
         }
         self.book.checkpoint().await?;

@@ -7,6 +7,7 @@ use super::Driver;
 use super::client::{Request, Response};
 use super::project::SETTLE_MS;
 use crate::fault::{Fault, Kind};
+use crate::sabotage::Sabotage;
 use crate::violation::{Verdict, Violation};
 use crate::world::{Proc, World};
 
@@ -86,7 +87,9 @@ impl Driver<'_> {
         let now_ms = world.clock.elapsed_ms;
         self.judge.on_send(world, &self.forge, by, request)?;
         // Looking for the comment and creating it are two requests, and only the second can be late.
-        if let Request::PostStatus(issue, known @ None) = &mut request {
+        if let Request::PostStatus(issue, known @ None) = &mut request
+            && self.sabotage != Some(Sabotage::BlindStatusComment)
+        {
             *known = (self.forge[*issue].status_comments > 0).then(CommentId::default);
         }
         fault.into_iter().for_each(|fault| self.network.begin_spell(fault, request, now_ms));

@@ -1,5 +1,7 @@
 //! The driver's planted bugs. Each bends what core reads from its files, or a call to the forge.
 
+use std::collections::BTreeMap;
+
 use pinfold_core::driver::state::Stage;
 use pinfold_core::effect::{Answer, Effect, Reply};
 use pinfold_core::forge::{Checks, Issue};
@@ -15,18 +17,25 @@ use crate::violation::Violation;
 use crate::world::disk::Disk;
 use crate::world::{Env, Event, Proc, World};
 
-pub struct Bent(pub Sabotage);
+pub struct Bent {
+    sabotage: Sabotage,
+    /// What each driver wrote as its epoch.
+    epochs: BTreeMap<Proc, Vec<u8>>,
+}
 
 impl Layer for Bent {
     fn perform(&mut self, world: &mut World, by: Proc, effect: &Effect) -> Reply {
         let is_driver = world.processes[by].name.role == "driver";
-        match (self.0, effect) {
+        match (self.sabotage, effect) {
             (Sabotage::KillOnlyTheChild, _) => disown_grandchildren(world),
             _ if !is_driver => {}
             (Sabotage::NoDriverLock, Effect::Lock { .. })
                 if subject(world, by, effect) == b"state" =>
             {
                 return Ok(Answer::Done);
+            }
+            (Sabotage::NoDriverLock, Effect::Write { data, .. }) => {
+                self.epochs.entry(by).or_insert_with(|| data.clone());
             }
             (Sabotage::StartAfterStop, Effect::TakeSignals(_)) if is_busy(world) => {
                 return world.perform(by, effect).map(|_| Answer::Signals(Vec::new()));
@@ -54,12 +63,16 @@ impl Layer for Bent {
 }
 
 impl Bent {
+    pub fn new(sabotage: Sabotage) -> Bent {
+        Bent { sabotage, epochs: BTreeMap::new() }
+    }
+
     fn read(&self, world: &mut World, by: Proc, effect: &Effect) -> Reply {
         let mut reply = world.perform(by, effect);
         let Ok(Answer::Bytes(bytes)) = &mut reply else { return reply };
         if subject(world, by, effect) == b"pinfold.toml" {
             let text = String::from_utf8_lossy(bytes).into_owned();
-            *bytes = match self.0 {
+            *bytes = match self.sabotage {
                 Sabotage::IgnoreCaps => {
                     text.replace("cap = 1", "cap = 2").replace("flight = 6", "flight = 12")
                 }
@@ -67,6 +80,10 @@ impl Bent {
                 _ => text,
             }
             .into_bytes();
+        } else if let Some(own) = self.epochs.get(&by).filter(|_| !bytes.is_empty())
+            && subject(world, by, effect) == b"epoch.json"
+        {
+            bytes.clone_from(own);
         } else if subject(world, by, effect) == records::LEDGER.as_bytes()
             && let Ok(mut ledger) = serde_json::from_slice::<Value>(bytes)
             && ledger["epoch"] != epoch(&world.disk)
@@ -80,7 +97,7 @@ impl Bent {
     /// What a new driver gets wrong about an earlier one's ledger.
     fn misremember(&self, ledger: &mut Value) {
         let add_one = |count: &mut Value| *count = json!(count.as_u64().unwrap_or(0) + 1);
-        match self.0 {
+        match self.sabotage {
             Sabotage::LapCountedWithIntent
                 if ledger["stage"] == "review" && ledger["intent"] == "ready" =>
             {
