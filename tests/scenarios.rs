@@ -31,6 +31,24 @@ fn fixed_seeds_break_no_invariant_and_pass_every_mark() {
 }
 
 #[test]
+fn fixed_driver_seeds_break_no_invariant_and_reach_every_state_and_mark() {
+    let (workload, jobs) = (WorkloadName::Driver, std::thread::available_parallelism().unwrap());
+    let report =
+        Sweep { workload, from: 0, extent: Extent::Seeds(600), jobs, sabotage: None }.run();
+    assert!(report.failures.is_empty(), "{:#?}", report.failures);
+    assert_eq!(workload.marks_missed(report.tally.marks), []);
+    assert_eq!(report.tally.flow.states_missed(), []);
+}
+
+#[test]
+fn a_driver_seed_written_out_as_a_file_is_the_same_scenario() {
+    for seed in 0..200 {
+        let drawn = Scenario::draw(WorkloadName::Driver, seed);
+        assert_eq!(Scenario::parse("seed", &drawn.to_toml()).unwrap(), drawn, "seed {seed}");
+    }
+}
+
+#[test]
 fn every_sabotage_breaks_its_invariant_within_a_thousand_seeds() {
     for &sabotage in Sabotage::all() {
         let options = Options { sabotage: Some(sabotage), trace: false };
