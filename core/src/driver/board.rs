@@ -88,7 +88,7 @@ impl Board {
     /// Takes in a ledger that an earlier driver left.
     pub fn inherit(&mut self, ledger: &Ledger, epoch: Epoch, due: Instant) {
         self.take_spend(ledger.number, &ledger.spend, epoch);
-        if !ledger.wound_up {
+        if !ledger.signed_off {
             self.watch(ledger.number, due);
         }
     }

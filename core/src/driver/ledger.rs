@@ -45,6 +45,9 @@ pub struct Ledger {
     pub stopped_because: Option<String>,
     /// It has ended, and its labels and worktree have been dealt with.
     pub wound_up: bool,
+    /// That is durable, and so are its last status and its timeline. No driver need look again.
+    #[serde(default)]
+    pub signed_off: bool,
 
     pub queue: Queue,
     pub patience: Patience,
@@ -252,6 +255,7 @@ impl Ledger {
             stopped_in: None,
             stopped_because: None,
             wound_up: false,
+            signed_off: false,
             queue: Queue { band, enqueued_at: now, ready_at: now, started: false },
             patience: Patience::default(),
             spend: Spend::default(),
@@ -352,7 +356,7 @@ impl Ledger {
         if to == Stage::Hitl {
             self.stopped_in = Some(from);
         }
-        (self.stage, self.next, self.wound_up) = (to, None, false);
+        (self.stage, self.next, self.wound_up, self.signed_off) = (to, None, false, false);
         (self.patience, self.unadmitted) = (Patience::default(), true);
         self.note(now, Event::Adopted { from, to });
     }

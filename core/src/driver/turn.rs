@@ -166,6 +166,8 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
             standing = standing.retrying_in(self.forge.settle_time());
         }
         self.book.checkpoint().await?;
+        self.book.signed_off = standing == Standing::Ended;
+        self.book.save().await?;
         Ok(standing)
     }
 
