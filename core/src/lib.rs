@@ -12,6 +12,7 @@ pub mod driver;
 pub mod durable;
 pub mod effect;
 pub mod error;
+pub mod flight;
 pub mod forge;
 pub mod leg;
 pub mod mark;

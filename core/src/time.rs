@@ -28,7 +28,7 @@ impl Add<Duration> for Instant {
 }
 
 /// One reading of both clocks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Now {
     /// To the millisecond. It may jump in either direction.
     pub wall: Timestamp,

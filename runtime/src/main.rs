@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    pinfold::cli::main()
+    pinfold::cli::main(pinfold::os::record)
 }

@@ -10,6 +10,7 @@ pub mod driver;
 pub mod executor;
 mod expect;
 pub mod fault;
+pub mod flight;
 pub mod flow;
 pub mod outside;
 pub mod round;

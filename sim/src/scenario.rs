@@ -63,10 +63,13 @@ pub struct Outcome {
 
 impl Scenario {
     pub fn draw(workload: WorkloadName, seed: u64) -> Scenario {
-        let mut choices = Choices::seeded(seed);
+        Scenario::draw_from(workload, &mut Choices::seeded(seed))
+    }
+
+    pub fn draw_from(workload: WorkloadName, choices: &mut Choices) -> Scenario {
         match workload {
-            WorkloadName::Round => Scenario::Round(round::Scenario::draw(&mut choices)),
-            WorkloadName::Driver => Scenario::Driver(driver::Scenario::draw(&mut choices)),
+            WorkloadName::Round => Scenario::Round(round::Scenario::draw(choices)),
+            WorkloadName::Driver => Scenario::Driver(driver::Scenario::draw(choices)),
         }
     }
 
@@ -87,12 +90,16 @@ impl Scenario {
         toml::to_string(self).expect("a scenario is a table")
     }
 
-    pub fn run(&self, Options { sabotage, trace }: Options) -> Outcome {
+    pub fn run(&self, options: Options) -> Outcome {
         let schedule = match self {
             Scenario::Round(round) => round.schedule,
             Scenario::Driver(driver) => driver.schedule,
         };
-        let choices = schedule.map_or_else(Choices::uneventful, Choices::seeded);
+        self.run_on(schedule.map_or_else(Choices::uneventful, Choices::seeded), options)
+    }
+
+    /// `choices` take the place of the scenario's own schedule.
+    pub fn run_on(&self, choices: Choices, Options { sabotage, trace }: Options) -> Outcome {
         let mut executor =
             Executor::new(choices, sabotage.map(Sabotage::layer), trace.then(Trace::default));
         let violation = match self {

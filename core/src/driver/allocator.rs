@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::board::{self, Board, Outcome};
 use super::config::Config;
@@ -21,7 +21,7 @@ use crate::repo::Repo;
 use crate::time::{self, Instant, Now};
 use crate::{Error, ErrorKind, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mode {
     Forever,
     /// Until every issue has ended or waits for a person.

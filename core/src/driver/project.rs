@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::config::{self, Config};
 use super::ledger::Epoch;
 use super::timeline::Entry;
@@ -24,7 +26,7 @@ const LOCK_TRIES: usize = 10;
 const LOCK_RETRY: Duration = Duration::from_millis(50);
 
 /// Both paths are absolute.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Project {
     /// The operator's checkout. Settings, prompts and profiles come from here and nowhere else.
     pub root: String,

@@ -13,6 +13,8 @@ mod tasks;
 
 use std::ffi::OsString;
 
+use serde::{Deserialize, Serialize};
+
 pub use errno::Errno;
 pub use file::{Fd, FileId, FileKind, Lock, Meta, Open};
 pub use io::Io;
@@ -32,7 +34,7 @@ pub enum Effect {
     Random,
     /// `poll`: blocks until one of `fds` can be read or the clock reaches `until`. Gives `Ready`.
     /// A pipe can be read when it has data or no writer, a pidfd when its process has exited, a
-    /// signal descriptor when a signal is pending, and anything else always.
+    /// signal descriptor when a signal is pending, and a regular file or a directory always.
     Wait {
         fds: Vec<Fd>,
         until: Option<Instant>,
@@ -157,7 +159,7 @@ pub enum Effect {
 
 pub type Reply = Result<Answer, Errno>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Answer {
     Done,
     Time(Now),

@@ -31,7 +31,7 @@ pub struct Realm {
     pub pid_namespace: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Process {
     pub id: Identity,
     pub parent: Pid,
@@ -41,7 +41,7 @@ pub struct Process {
     pub zombie: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Signal {
     Term,
     Kill,
@@ -67,7 +67,7 @@ impl fmt::Display for Exit {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Reaped {
     Child(Pid, Exit),
     /// There are children, and all of them still run.

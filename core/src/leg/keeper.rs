@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::capture::Capture;
 use super::journal::{self, Cleared, Ended, Ending, Facts, Started, Stop};
 use super::scratch::Scratch;
@@ -20,7 +22,7 @@ use crate::time::{Instant, Now, Timestamp};
 const COMMIT_RETRY: Duration = Duration::from_secs(1);
 
 /// All that a keeper is told.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Assignment {
     pub site: String,
     pub run_id: String,

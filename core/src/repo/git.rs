@@ -60,7 +60,7 @@ pub enum Origin {
 }
 
 pub struct Git {
-    program: String,
+    pub program: String,
     pub(super) state_dir: String,
     pub(crate) base: String,
     origin: Origin,

@@ -19,19 +19,20 @@ use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 use pinfold_core::effect::Io;
+use pinfold_core::flight::Subject;
 use pinfold_core::role::Role;
 use pinfold_core::{Error, Result};
 use report::{Format, Report};
 
 use crate::mcp;
-use crate::os::{self, Os};
+use crate::os::{self, Os, Watch};
 
-pub fn main() -> ExitCode {
+pub fn main(watch: Watch) -> ExitCode {
     let words: Vec<_> = env::args_os().collect();
     if let [_, first, role] = words.as_slice()
         && first == os::INTERNAL_COMMAND
     {
-        return play(role.as_encoded_bytes());
+        return play(watch, role.as_encoded_bytes());
     }
     match Cli::try_parse_from(&words) {
         Ok(Cli { json, command }) => {
@@ -39,7 +40,9 @@ pub fn main() -> ExitCode {
             if matches!(command, Command::Driver(_)) {
                 forget_locating_variables();
             }
-            format.deliver(Os::new().run(async |io| dispatch(io, command, format).await))
+            format.deliver(
+                Os::watched(watch).run(async |io| dispatch(io, watch, command, format).await),
+            )
         }
         Err(usage) if usage.use_stderr() && words.iter().any(|word| word == "--json") => {
             let text = usage.render().to_string();
@@ -61,7 +64,7 @@ fn forget_locating_variables() {
     }
 }
 
-async fn dispatch(io: &Io, command: Command, format: Format) -> Result<Report> {
+async fn dispatch(io: &Io, watch: Watch, command: Command, format: Format) -> Result<Report> {
     match command {
         Command::New(args) => new::new(io, &args, format).await,
         Command::Check { manifest } => rounds::check(io, &manifest, format).await,
@@ -81,7 +84,7 @@ async fn dispatch(io: &Io, command: Command, format: Format) -> Result<Report> {
             rounds::accepted(io, rounds::restart(io, &args).await?, format).await
         }
         Command::Gc(args) => gc::gc(io, &args, format).await,
-        Command::Driver(command) => driver::dispatch(io, command, format).await,
+        Command::Driver(command) => driver::dispatch(io, watch, command, format).await,
         // Standard output is the protocol's, so not even --json adds to it.
         Command::Mcp => mcp::serve().map(|()| Format::Text.report(&(), |()| Vec::new())),
         Command::Completions { shell } => Ok(completions(shell, format)),
@@ -97,14 +100,15 @@ fn completions(shell: Shell, format: Format) -> Report {
 }
 
 /// The life of a background process. Its standard error is its run's `pinfold.log`.
-fn play(role: &[u8]) -> ExitCode {
+fn play(watch: Watch, role: &[u8]) -> ExitCode {
     let role = serde_json::from_slice(role).map_err(|error| Error::invalid(error.to_string()));
     let played = role.and_then(|role: Role| {
         os::name_process(match role {
             Role::Runner { .. } => c"pinfold-runner",
             Role::Reaper { .. } => c"pinfold-reaper",
         });
-        Os::new().run(async |io| role.play(io).await)
+        Os::watched(watch)
+            .run_as(Some(&Subject::Role(role.clone())), async |io| role.play(io).await)
     });
     Format::Text.deliver(played.map(|()| Format::Text.report(&(), |()| Vec::new())))
 }

@@ -2,7 +2,9 @@
 
 mod clock;
 mod files;
+mod observer;
 mod procfs;
+mod recorder;
 mod run;
 mod signals;
 mod spawn;
@@ -15,6 +17,8 @@ use pinfold_core::effect::{Answer, Effect, Errno, Fd, Launch, Pid, Reaped, Reply
 use pinfold_core::time::Instant;
 use rustix::process::{self, PidfdFlags};
 
+pub use observer::{Moment, Observer, Watch};
+pub use recorder::record;
 pub use signals::await_child;
 pub use spawn::{INTERNAL_COMMAND, name_process};
 
@@ -24,11 +28,16 @@ pub struct Os {
     open: Vec<Option<File>>,
     /// Spawned, and not yet reaped.
     children: Vec<Pid>,
+    watch: Option<Watch>,
 }
 
 impl Os {
     pub fn new() -> Os {
         Os::default()
+    }
+
+    pub fn watched(watch: Watch) -> Os {
+        Os { watch: Some(watch), ..Os::default() }
     }
 
     /// Closes what is still open. A process that lives on must reap the children that this gives.
@@ -80,7 +89,7 @@ impl Os {
             Effect::Supervise => self.adopt(signals::supervise()?),
             Effect::TakeSignals(fd) => Answer::Signals(signals::take(self.borrow(fd)?)?),
             Effect::Spawn(launch) => Answer::Pid(self.spawn(&launch)?),
-            Effect::Fork(assignment) => Answer::Pid(spawn::fork_keeper(&assignment)?),
+            Effect::Fork(assignment) => Answer::Pid(spawn::fork_keeper(self.watch, &assignment)?),
             Effect::Reap(child) => Answer::Reaped(self.reap(child)?),
             Effect::ListProcesses => Answer::Pids(procfs::list()?),
             Effect::Inspect(pid) => Answer::Process(procfs::inspect(pid)?),

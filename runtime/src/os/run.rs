@@ -3,30 +3,76 @@
 //! Effects that wait are put off while anything else can be done. Then those that wait for the disk
 //! are made together, and all the rest share one `poll`.
 
-use pinfold_core::effect::{Answer, Effect, Fd, Io, Machine, Step, Ticket};
+use pinfold_core::effect::{Answer, Effect, Fd, Io, Machine, Reply, Step, Ticket};
+use pinfold_core::flight::Subject;
 use pinfold_core::time::Instant;
 
-use super::{Os, clock, errno, files};
+use super::{Moment, Observer, Os, clock, errno, files, observer};
+
+/// A ticket, and the number by which the observer knows its effect.
+#[derive(Clone, Copy)]
+struct Asked(Ticket, u64);
 
 struct Waiter {
-    ticket: Ticket,
+    ticket: Asked,
     fds: Vec<Fd>,
     until: Option<Instant>,
 }
 
+/// A machine that cannot take a step or a reply without its observer's seeing it.
+struct Observed<'a, T> {
+    machine: Machine<'a, T>,
+    observer: Observer,
+    effects: u64,
+}
+
+impl<T> Observed<'_, T> {
+    fn poll_step(&mut self) -> Step<T> {
+        let step = self.machine.poll_step();
+        (self.observer)(match &step {
+            Step::Perform(_, effect) => Moment::Asked(effect),
+            Step::Blocked => Moment::Blocked,
+            Step::Done(_) => Moment::Done,
+        });
+        step
+    }
+
+    fn number(&mut self, ticket: Ticket) -> Asked {
+        self.effects += 1;
+        Asked(ticket, self.effects - 1)
+    }
+
+    fn handle_reply(&mut self, Asked(ticket, number): Asked, reply: Reply) {
+        (self.observer)(Moment::Answered(number, &reply));
+        self.machine.handle_reply(ticket, reply);
+    }
+}
+
 impl Os {
     pub fn run<T>(&mut self, protocol: impl AsyncFnOnce(&Io) -> T) -> T {
-        let mut machine = Machine::new(protocol);
+        self.run_as(None, protocol)
+    }
+
+    /// `protocol` must be all that `subject` stands for, or its recording will not replay.
+    pub fn run_as<T>(
+        &mut self,
+        subject: Option<&Subject>,
+        protocol: impl AsyncFnOnce(&Io) -> T,
+    ) -> T {
+        let observer = self.watch.unwrap_or(observer::nobody)(subject);
+        let mut machine = Observed { machine: Machine::new(protocol), observer, effects: 0 };
         let (mut for_disk, mut waiters) = (Vec::new(), Vec::new());
         loop {
             match machine.poll_step() {
-                Step::Perform(ticket, effect @ (Effect::Sync(_) | Effect::Remove { .. })) => {
-                    for_disk.push((ticket, effect));
-                }
-                Step::Perform(ticket, Effect::Wait { fds, until }) => {
-                    waiters.push(Waiter { ticket, fds, until })
-                }
-                Step::Perform(ticket, effect) => machine.handle_reply(ticket, self.perform(effect)),
+                Step::Perform(ticket, effect) => match (machine.number(ticket), effect) {
+                    (ticket, effect @ (Effect::Sync(_) | Effect::Remove { .. })) => {
+                        for_disk.push((ticket, effect));
+                    }
+                    (ticket, Effect::Wait { fds, until }) => {
+                        waiters.push(Waiter { ticket, fds, until })
+                    }
+                    (ticket, effect) => machine.handle_reply(ticket, self.perform(effect)),
+                },
                 Step::Blocked => {
                     assert!(
                         for_disk.len() + waiters.len() > 0,
@@ -45,7 +91,7 @@ impl Os {
     }
 
     /// Answers every waiter that can be answered.
-    fn wake<T>(&self, machine: &mut Machine<'_, T>, waiters: &mut Vec<Waiter>, may_block: bool) {
+    fn wake<T>(&self, machine: &mut Observed<'_, T>, waiters: &mut Vec<Waiter>, may_block: bool) {
         if waiters.is_empty() {
             return;
         }

@@ -15,11 +15,12 @@ use nix::libc;
 use nix::sys::signal::SigSet;
 use nix::unistd::{ForkResult, fork};
 use pinfold_core::effect::{Fd, Launch, Pid, Program};
+use pinfold_core::flight::Subject;
 use pinfold_core::leg::{self, Assignment};
 use rustix::fs::{Mode, OFlags};
 use rustix::{process, stdio};
 
-use super::{Os, signals};
+use super::{Os, Watch, signals};
 
 /// The first argument of a process that plays a role. The second is the role, as JSON.
 pub const INTERNAL_COMMAND: &str = "__role";
@@ -31,7 +32,7 @@ pub fn name_process(name: &CStr) {
     let _ = rustix::thread::set_name(name);
 }
 
-pub fn fork_keeper(assignment: &Assignment) -> io::Result<Pid> {
+pub fn fork_keeper(watch: Option<Watch>, assignment: &Assignment) -> io::Result<Pid> {
     // SAFETY: only a runner asks for this, and between effects it has one thread, so the child
     // may do anything.
     match unsafe { fork() }? {
@@ -42,7 +43,9 @@ pub fn fork_keeper(assignment: &Assignment) -> io::Result<Pid> {
             let closed = unsafe { close_from(GATE) };
             name_process(c"pinfold-keeper");
             let kept = panic::catch_unwind(|| {
-                let kept = Os::new().run(async |io| leg::keep(io, assignment).await);
+                let subject = Subject::Keeper(Box::new(assignment.clone()));
+                let mut os = Os { watch, ..Os::new() };
+                let kept = os.run_as(Some(&subject), async |io| leg::keep(io, assignment).await);
                 kept.inspect_err(|error| eprintln!("keeper of {}: {error}", assignment.spec.label))
             });
             exit(i32::from(closed.is_err() || !matches!(kept, Ok(Ok(())))))

@@ -1,5 +1,6 @@
 //! The commands and what they print.
 
+mod flight;
 mod replay;
 mod sweep;
 

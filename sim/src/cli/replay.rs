@@ -14,7 +14,7 @@ const MAX_SCENARIO_BYTES: u64 = 1 << 20;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A decimal seed, or a scenario file
+    /// A decimal seed, a scenario file or a flight recording
     #[arg(value_name = "SEED|FILE")]
     what: String,
     #[command(flatten)]
@@ -26,6 +26,9 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(&self) -> Result<Output> {
+        if let Some(output) = super::flight::replay(&self.what, self.all) {
+            return output;
+        }
         let scenario = match self.what.parse() {
             Ok(seed) => Scenario::draw(self.subject.workload, seed),
             Err(_) => Scenario::parse(&self.what, &read(&self.what)?)?,

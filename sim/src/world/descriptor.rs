@@ -2,7 +2,7 @@
 
 use pinfold_core::effect::{Answer, Errno, Fd, Lock};
 
-use super::disk::Ino;
+use super::disk::{Ino, Node};
 use super::{Event, Proc, World};
 
 /// An open file description.
@@ -160,7 +160,9 @@ impl World {
             Object::PipeWriter(pipe) => !self.descriptors.pipes[pipe].has_reader,
             Object::Pinned(target) => !self.processes[target].is_alive(),
             Object::Signals => !self.processes[by].pending.is_empty(),
-            Object::Null | Object::Inode { .. } => true,
+            // A FIFO is ready only once it has had a writer, and none here ever has one.
+            Object::Inode { ino, .. } => !matches!(self.disk[ino].node, Node::Fifo),
+            Object::Null => true,
         }
     }
 

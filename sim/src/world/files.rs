@@ -11,6 +11,8 @@ use super::{Event, Object, Proc, World};
 
 type Result<T> = std::result::Result<T, Errno>;
 
+const CANNOT_SEEK: Errno = Errno(29);
+
 impl World {
     pub fn place<'a>(&self, by: Proc, at: Fd, path: &'a [u8]) -> Result<Place<'a>> {
         self.disk.place(self.start(by, at, path)?, path)
@@ -48,6 +50,9 @@ impl World {
     }
 
     pub(super) fn open(&mut self, by: Proc, at: Fd, path: &[u8], how: Open) -> Result<Fd> {
+        if how == Open::Untrusted && self.disk.passes_symlink(self.start(by, at, path)?, path) {
+            return Err(Errno::SYMLINK);
+        }
         let place = self.place(by, at, path)?;
         let ino = match (how, place.found) {
             (Open::Create { .. }, _) | (Open::Append, None) => {
@@ -57,7 +62,7 @@ impl World {
             }
             (_, None) => return Err(Errno::NOT_FOUND),
             (_, Some(ino)) if !matches!(self.disk[ino].node, Node::Symlink(_)) => ino,
-            (Open::Untrusted, _) => return Err(Errno::SYMLINK),
+            (Open::Append, _) => self.open_or_create_target(by, place)?,
             _ => self.disk.resolve(place.dir, place.name)?,
         };
         match (how, self.disk.is_dir(ino)) {
@@ -73,9 +78,25 @@ impl World {
         Ok(fd)
     }
 
+    /// `O_CREAT` on a symlink that leads nowhere creates what it names.
+    fn open_or_create_target(&mut self, by: Proc, link: Place) -> Result<Ino> {
+        match (self.disk.resolve(link.dir, link.name), link.found.map(|ino| &self.disk[ino].node)) {
+            (Err(Errno::NOT_FOUND), None) => self.create(by, link, Node::file()),
+            (Err(Errno::NOT_FOUND), Some(Node::Symlink(target))) => {
+                let target = target.clone();
+                self.open_or_create_target(by, self.disk.place(link.dir, &target)?)
+            }
+            (resolved, _) => resolved,
+        }
+    }
+
     /// As since Linux 4.13, a failure is reported once to every description that was open for it.
     pub(super) fn sync(&mut self, by: Proc, fd: Fd) -> Result<()> {
-        self.disk.sync(self.inode(by, fd)?);
+        let ino = self.inode(by, fd)?;
+        if let Node::Fifo = self.disk[ino].node {
+            return Err(Errno::INVALID);
+        }
+        self.disk.sync(ino);
         if self.has_new_failure(by, fd)? { Err(Errno::IO) } else { Ok(()) }
     }
 
@@ -98,8 +119,14 @@ impl World {
 
     pub(super) fn list(&mut self, by: Proc, dir: Fd, max: usize) -> Result<Vec<OsString>> {
         let ino = self.inode(by, dir)?;
+        if let Node::Fifo = self.disk[ino].node {
+            return Err(CANNOT_SEEK);
+        }
+        self.descriptors.get(self.handle(by, dir)?).offset = 0;
         if !self.disk.is_dir(ino) {
             return Err(Errno::NOT_DIR);
+        } else if self.disk[ino].links == 0 {
+            return Err(Errno::NOT_FOUND);
         }
         self.events.push(Event::Read { by, ino });
         // Newest first, so that nothing can lean on the order of creation.
@@ -135,7 +162,7 @@ impl World {
 
     pub(super) fn allow_changes(&mut self, by: Proc, dir: Fd) -> Result<()> {
         let ino = self.inode(by, dir)?;
-        self.disk[ino].restricted = false;
+        (self.disk[ino].restricted, self.disk[ino].executable) = (false, true);
         self.events.push(Event::Wrote { by, ino });
         Ok(())
     }

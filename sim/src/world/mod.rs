@@ -99,7 +99,10 @@ impl World {
                 until.is_some_and(|until| until <= self.clock.instant())
                     || fds.iter().any(|&fd| self.is_readable(by, fd))
             }
-            Effect::Read { fd, .. } => self.is_readable(by, *fd),
+            Effect::Read { fd, .. } => {
+                !matches!(self.object(by, *fd), Ok(Object::PipeReader(_)))
+                    || self.is_readable(by, *fd)
+            }
             Effect::Lock { fd, how } => *how == Lock::Try || !self.is_contended(by, *fd, *how),
             _ => true,
         }
@@ -197,7 +200,8 @@ impl World {
             Effect::Inspect(pid) => self.processes.inspect(*pid).map(Answer::Process),
             Effect::HasEnv { pid, entry } => {
                 let process = &self.processes[self.processes.find(*pid)?];
-                Ok(Answer::Flag(process.is_alive() && process.env.has(entry)))
+                let has = process.is_alive().then(|| Answer::Flag(process.env.has(entry)));
+                has.ok_or(Errno::NO_PROCESS)
             }
             Effect::Pin(pid) => {
                 let pinned = Object::Pinned(self.processes.find(*pid)?);

@@ -48,6 +48,14 @@ fn parse_number(text: &str) -> Option<u64> {
     text.parse().ok().filter(|_| !text.starts_with(['0', '+']))
 }
 
+/// An issue's file with its state and labels, and an `x` for each byte that anyone wrote in it.
+pub(crate) fn blanked(source: &[u8]) -> Option<String> {
+    let Document { title, open, labels, corrections, body } = Document::parse("", source).ok()?;
+    let blank = |text: String| "x".repeat(text.len());
+    let corrections = corrections.into_iter().map(|(id, text)| (id, blank(text))).collect();
+    Some(Document { title: blank(title), open, labels, corrections, body: blank(body) }.render())
+}
+
 fn check_labels(labels: &[String]) -> Result<BTreeSet<String>> {
     labels.iter().map(|label| Part::Label.check(label)).collect()
 }

@@ -17,6 +17,8 @@ mod yaml;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use serde::{Deserialize, Serialize};
+
 pub(crate) use field::suggest;
 pub(crate) use model::AgentSpec;
 pub use place::{Place, Placed};
@@ -32,7 +34,7 @@ use crate::leg::{ARTIFACTS_VARIABLE, BriefAs, LegSpec};
 use crate::{Error, Result};
 
 /// What loading needs to know about the process that submits.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Caller {
     /// Absolute.
     pub cwd: String,

@@ -7,6 +7,7 @@ use pinfold_core::driver::forecast::{Forecast, Would, forecast};
 use pinfold_core::driver::state::{Phase, State};
 use pinfold_core::driver::{self, Audience, Driven, Mode, News, Setting};
 use pinfold_core::effect::Io;
+use pinfold_core::flight::Subject;
 use pinfold_core::forge::IssueNumber;
 use pinfold_core::time::Timestamp;
 use pinfold_core::{Error, Result};
@@ -18,6 +19,7 @@ use super::workspace::Workspace;
 use super::{checkout, timeline};
 use crate::cli::report::{Format, Report, Verdict, say};
 use crate::cli::show::heading;
+use crate::os::{Os, Watch};
 use crate::text::{self, inert, table};
 
 #[derive(Serialize)]
@@ -53,7 +55,13 @@ impl Audience for Terminal {
     }
 }
 
-pub async fn drive(io: &Io, workspace: &Workspace, args: &Drive, format: Format) -> Result<Report> {
+pub async fn drive(
+    io: &Io,
+    watch: Watch,
+    workspace: &Workspace,
+    args: &Drive,
+    format: Format,
+) -> Result<Report> {
     let Workspace { caller, project, config, git } = workspace;
     caller.check_environment()?;
     checkout::check_git()?;
@@ -68,7 +76,12 @@ pub async fn drive(io: &Io, workspace: &Workspace, args: &Drive, format: Format)
     }
     let (forge, terminal) = (workspace.forge(), Terminal::default());
     let setting = Setting { project, caller, forge: &forge, repo: git, audience: &terminal };
-    let driven = driver::drive(io, &setting, mode).await?;
+    let (program, base) = (git.program.clone(), config.forge.base.clone());
+    let subject =
+        Subject::Driver { project: project.clone(), caller: caller.clone(), mode, program, base };
+    // On a machine of its own, so that its recording holds nothing else.
+    let life = async |io: &Io| driver::drive(io, &setting, mode).await;
+    let driven = Os::watched(watch).run_as(Some(&subject), life)?;
     let went_well = driven.failing.is_empty() && driven.held_up.is_none();
     let mut listing = issue::list(io, workspace).await?;
     if format == Format::Text {

@@ -15,14 +15,15 @@ use pinfold_core::effect::Io;
 use workspace::Workspace;
 
 use super::report::{Format, Report};
+use crate::os::Watch;
 
-pub async fn dispatch(io: &Io, command: Command, format: Format) -> Result<Report> {
+pub async fn dispatch(io: &Io, watch: Watch, command: Command, format: Format) -> Result<Report> {
     let workspace = async || Workspace::open(io).await;
     match command {
         Command::Init { forge } => init::init(forge, format),
         Command::Doctor => doctor::doctor(io, format).await,
         Command::Issue(command) => issue::issue(io, &workspace().await?, command, format).await,
-        Command::Drive(args) => drive::drive(io, &workspace().await?, &args, format).await,
+        Command::Drive(args) => drive::drive(io, watch, &workspace().await?, &args, format).await,
         Command::Timeline(args) => timeline::timeline(io, &workspace().await?, &args, format).await,
     }
 }

@@ -170,7 +170,15 @@ impl Disk {
         self.check_access(from)?;
         self.check_access(to)?;
         if let Some(taken) = to.found {
-            self.check_removable(taken, self.is_dir(ino))?;
+            // That it is not empty is the last thing to be found out.
+            self.check_removable(taken, self.is_dir(ino)).or_else(Errno::NOT_EMPTY.is_fine())?;
+        }
+        // A directory that moves to another has its `..` changed.
+        if self.is_dir(ino) && self[ino].restricted && from.dir != to.dir {
+            return Err(Errno::ACCESS);
+        }
+        if to.found.is_some_and(|taken| !self.entries(taken).is_empty()) {
+            return Err(Errno::NOT_EMPTY);
         }
         let arrival = Edit::at(to, Some(ino));
         (self[ino].parent, self[ino].name) = (to.dir, Rc::clone(&arrival.name));

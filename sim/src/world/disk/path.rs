@@ -28,6 +28,14 @@ impl Disk {
         self.follow(self.walk(at, path, &mut followed)?, &mut followed)
     }
 
+    /// Whether following `path` would meet a symlink, in its last component or in any other.
+    pub fn passes_symlink(&self, at: Ino, path: &[u8]) -> bool {
+        let is_symlink = |ino| matches!(self[ino].node, Node::Symlink(_));
+        let mut ends =
+            (1..=path.len()).filter(|&end| path.get(end).is_none_or(|&byte| byte == b'/'));
+        ends.any(|end| self.find(at, &path[..end]).is_some_and(is_symlink))
+    }
+
     /// What has this path, be it a symlink.
     pub fn find(&self, at: Ino, path: impl AsRef<[u8]>) -> Option<Ino> {
         self.place(at, path.as_ref()).ok()?.found
