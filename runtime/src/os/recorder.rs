@@ -31,6 +31,7 @@ pub fn record(subject: Option<&Subject>) -> Observer {
 
 struct Recorder {
     censor: Censor,
+    is_driver: bool,
     path: PathBuf,
     file: Option<File>,
     unwritten: Vec<u8>,
@@ -44,13 +45,15 @@ struct Recorder {
 impl Recorder {
     fn new(subject: &Subject) -> Recorder {
         let dir = Path::new(subject.home()).join(flight::DIR);
-        if let Subject::Driver { .. } = subject {
+        let is_driver = matches!(subject, Subject::Driver { .. });
+        if is_driver {
             let _ = prune(&dir);
         }
         let (at, pid) = (super::clock::now().wall.strftime("%Y%m%dT%H%M%S"), std::process::id());
         let is_keeper = matches!(subject, Subject::Keeper(_));
         Recorder {
             censor: Censor::new(subject.clone()),
+            is_driver,
             path: dir.join(format!("{at}-{subject}-{pid}.flight")),
             file: None,
             unwritten: format!("{}\n", subject.header()).into(),
@@ -76,10 +79,25 @@ impl Recorder {
         };
         writeln!(self.unwritten, "{line}")?;
         let is_full = self.unwritten.len() > LATEST_BYTES / 4;
-        if is_urgent || is_full || self.unwritten_effects >= MAX_UNWRITTEN_EFFECTS {
+        if self.is_driver && !alters_state(moment) {
+            self.hold_back();
+        } else if self.is_driver
+            || is_urgent
+            || is_full
+            || self.unwritten_effects >= MAX_UNWRITTEN_EFFECTS
+        {
             self.write_out()?;
         }
         Ok(())
+    }
+
+    /// An idle driver leaves the disk alone, so its polls wait here for its next piece of work.
+    fn hold_back(&mut self) {
+        if self.unwritten.len() > 2 * LATEST_BYTES {
+            self.unwritten.drain(..self.unwritten.len() - LATEST_BYTES);
+            // After a gap, nothing more belongs in the same file.
+            self.written = self.limit;
+        }
     }
 
     /// So that a reaper which has stood by for hours still has room for its work.
@@ -128,6 +146,17 @@ fn is_momentous(effect: &Effect) -> bool {
             | Effect::Fork(_)
             | Effect::Signal { .. }
             | Effect::SignalGroup { .. }
+    )
+}
+
+fn alters_state(moment: Moment<'_>) -> bool {
+    use Effect::{Remove, Rename, Signal, SignalGroup, Sync};
+    matches!(
+        moment,
+        Moment::Done
+            | Moment::Asked(
+                Sync(_) | Rename { .. } | Remove { .. } | Signal { .. } | SignalGroup { .. }
+            )
     )
 }
 
