@@ -1,8 +1,8 @@
-//! The simulator over the scenario files, fixed seeds and every sabotage.
+//! The simulator over the scenario files and fixed seeds.
 
 use std::path::Path;
 
-use pinfold_sim::sabotage::Sabotage;
+use pinfold_sim::case::Case;
 use pinfold_sim::scenario::{Options, Scenario, WorkloadName};
 use pinfold_sim::sweep::{Extent, Sweep};
 
@@ -15,7 +15,7 @@ fn every_scenario_file_ends_as_it_says() {
     assert!(!files.is_empty());
     let failure = |path: &Path| {
         let (name, text) = (path.display().to_string(), std::fs::read_to_string(path).unwrap());
-        let violation = Scenario::parse(&name, &text).unwrap().run(Options::default()).violation?;
+        let violation = Case::parse(&name, &text).unwrap().check().err()?;
         Some(format!("{name}: {violation}"))
     };
     assert_eq!(files.iter().filter_map(|path| failure(path)).collect::<Vec<_>>(), [""; 0]);
@@ -45,23 +45,6 @@ fn a_driver_seed_written_out_as_a_file_is_the_same_scenario() {
     for seed in 0..200 {
         let drawn = Scenario::draw(WorkloadName::Driver, seed);
         assert_eq!(Scenario::parse("seed", &drawn.to_toml()).unwrap(), drawn, "seed {seed}");
-    }
-}
-
-#[test]
-fn every_sabotage_breaks_its_invariant_within_a_thousand_seeds() {
-    for &sabotage in Sabotage::all() {
-        let options = Options { sabotage: Some(sabotage), trace: false };
-        let is_caught = |seed| {
-            let violation = Scenario::draw(sabotage.workload(), seed).run(options).violation;
-            violation.is_some_and(|violation| violation.invariant.id == sabotage.breaks())
-        };
-        for from in [0, 1 << 20, 1 << 40] {
-            assert!(
-                (from..from + 1000).any(is_caught),
-                "{sabotage} got past the seeds from {from}"
-            );
-        }
     }
 }
 

@@ -8,7 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::step::{Pattern, first_word};
-use crate::world::Name;
+use crate::world::Process;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -75,7 +75,7 @@ pub struct Fault {
     pub when: When,
 }
 
-/// `ROLE`, or `ROLE LABEL`. The role `pinfold` is every process that runs core.
+/// `ROLE`, `ROLE LABEL` or `pid NUMBER`. The role `pinfold` is every process that runs core.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct Who {
@@ -84,8 +84,12 @@ pub struct Who {
 }
 
 impl Who {
-    pub fn matches(&self, name: &Name, runs_core: bool) -> bool {
-        (self.role == name.role || runs_core && self.role == "pinfold")
+    pub fn matches(&self, process: &Process) -> bool {
+        let name = &process.name;
+        if self.role == "pid" {
+            return self.about == Some(process.id.pid.to_string());
+        }
+        (self.role == name.role || process.is_pinfold && self.role == "pinfold")
             && self.about.as_ref().is_none_or(|about| name.about.as_deref() == Some(about))
     }
 }
@@ -114,6 +118,8 @@ pub enum Side {
 pub enum When {
     /// Milliseconds from the start.
     At(u64),
+    /// Just before this turn of the scheduler, in which one process runs or time passes.
+    Turn(u64),
     /// The `nth` matching step, or the first after it that the fault can apply to.
     Step { by: Option<Who>, side: Side, step: Pattern, nth: u32 },
 }
@@ -122,6 +128,7 @@ pub enum When {
 #[serde(deny_unknown_fields)]
 struct Written {
     at_ms: Option<u64>,
+    turn: Option<u64>,
     by: Option<Who>,
     before: Option<Pattern>,
     after: Option<Pattern>,
@@ -131,12 +138,15 @@ struct Written {
 impl TryFrom<Written> for When {
     type Error = &'static str;
 
-    fn try_from(Written { at_ms, by, before, after, nth }: Written) -> Result<When, Self::Error> {
-        let (side, step) = match (at_ms, before, after) {
-            (Some(ms), None, None) if by.is_none() && nth.is_none() => return Ok(When::At(ms)),
-            (None, Some(step), None) => (Side::Before, step),
-            (None, None, Some(step)) => (Side::After, step),
-            _ => return Err("give `at_ms` alone, or one of `before` and `after`"),
+    fn try_from(written: Written) -> Result<When, Self::Error> {
+        let Written { at_ms, turn, by, before, after, nth } = written;
+        let is_alone = by.is_none() && nth.is_none();
+        let (side, step) = match (at_ms, turn, before, after) {
+            (Some(ms), None, None, None) if is_alone => return Ok(When::At(ms)),
+            (None, Some(turn), None, None) if is_alone => return Ok(When::Turn(turn)),
+            (None, None, Some(step), None) => (Side::Before, step),
+            (None, None, None, Some(step)) => (Side::After, step),
+            _ => return Err("give `at_ms` or `turn` alone, or one of `before` and `after`"),
         };
         Ok(When::Step { by, side, step, nth: nth.map_or(1, u32::from) })
     }
@@ -146,11 +156,13 @@ impl From<When> for Written {
     fn from(when: When) -> Written {
         match when {
             When::At(ms) => Written { at_ms: Some(ms), ..Written::default() },
+            When::Turn(turn) => Written { turn: Some(turn), ..Written::default() },
             When::Step { by, side, step, nth } => {
                 let (before, after) =
                     if side == Side::Before { (Some(step), None) } else { (None, Some(step)) };
                 Written {
                     at_ms: None,
+                    turn: None,
                     by,
                     before,
                     after,

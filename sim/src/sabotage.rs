@@ -10,6 +10,7 @@ use pinfold_core::effect::{
 };
 
 use crate::executor::Layer;
+use crate::round::sabotage as round;
 use crate::scenario::WorkloadName;
 use crate::script::Frame;
 use crate::step::subject;
@@ -44,6 +45,26 @@ pub enum Sabotage {
     IgnoreIsError,
     /// Copies a file to its end, whatever the cap
     UnboundedCopy,
+    /// Goes on starting queued legs after a stop
+    KeepQueueOpen,
+    /// Takes the rename of a leg's record for durable
+    SkipRecordSyncs,
+    /// Sends the notice before the run's end is durable
+    SkipEndSync,
+    /// Calls a round completed if any leg succeeded
+    RoundUpPartial,
+    /// Takes a claim that was once held for a round that was finished
+    TrustOldClaim,
+    /// Counts a notice as sent, however the notify command ended
+    IgnoreNotifierFailure,
+    /// Collects a run whose kept scratch only its records name
+    CollectKeptScratch,
+    /// Takes a run apart before its move to the trash is durable
+    SkipTrashSync,
+    /// Retries the legs that succeeded too
+    RetryEveryLeg,
+    /// Never closes a pidfd
+    LeakPidfds,
     /// Tells nobody of a kill request
     IgnoreKill,
     // The driver's, from here on.
@@ -116,6 +137,15 @@ impl Sabotage {
             Sabotage::SkipCopySyncs => "I22",
             Sabotage::NoRereadUnderClaim | Sabotage::IgnoreClaim => "I23",
             Sabotage::FollowSymlinks | Sabotage::HideLinkCount | Sabotage::TrustPids => "I25",
+            Sabotage::KeepQueueOpen => "I18",
+            Sabotage::SkipRecordSyncs => "I19",
+            Sabotage::SkipEndSync => "I24",
+            Sabotage::RoundUpPartial => "I26",
+            Sabotage::TrustOldClaim => "I28",
+            Sabotage::IgnoreNotifierFailure => "I29",
+            Sabotage::CollectKeptScratch | Sabotage::SkipTrashSync => "gc",
+            Sabotage::RetryEveryLeg => "retry",
+            Sabotage::LeakPidfds => "descriptors",
             Sabotage::UnboundedCopy => "I27",
             Sabotage::IgnoreKill => "I30",
             Sabotage::MostAdvancedLabelWins | Sabotage::BestEffortRemoval => "I1",
@@ -165,6 +195,16 @@ impl Sabotage {
             Sabotage::TrustPids => Box::new(FirstHolders::default()),
             Sabotage::LoseExitCodes => Box::new(lose_exit_codes),
             Sabotage::IgnoreIsError => Box::new(ignore_is_error),
+            Sabotage::KeepQueueOpen => Box::new(round::keep_queue_open),
+            Sabotage::SkipRecordSyncs => Box::new(round::skip_syncs_of(b"legs")),
+            Sabotage::SkipEndSync => Box::new(round::skip_syncs_of(b".end.json")),
+            Sabotage::RoundUpPartial => Box::new(round::round_up_partial),
+            Sabotage::TrustOldClaim => Box::new(round::trust_old_claim),
+            Sabotage::IgnoreNotifierFailure => Box::new(round::ignore_notifier_failure),
+            Sabotage::CollectKeptScratch => Box::new(round::collect_kept_scratch),
+            Sabotage::SkipTrashSync => Box::new(round::skip_trash_sync),
+            Sabotage::RetryEveryLeg => Box::new(round::retry_every_leg),
+            Sabotage::LeakPidfds => Box::new(round::leak_pidfds),
             Sabotage::UnboundedCopy => Box::new(unbounded_copy),
             Sabotage::IgnoreKill => Box::new(ignore_kill),
             _ => Box::new(crate::driver::sabotage::Bent::new(self)),

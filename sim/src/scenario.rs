@@ -9,10 +9,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::choice::Choices;
-use crate::executor::{Executor, Tally};
+use crate::executor::{CrashPoint, CrashPoints, Executor, Milestones, Tally};
+use crate::fault::Fault;
 use crate::sabotage::Sabotage;
 use crate::trace::Trace;
-use crate::violation::Violation;
+use crate::violation::{Invariant, Violation};
 use crate::{driver, round};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -33,6 +34,29 @@ impl WorkloadName {
         };
         let is_missed = |&mark: &Mark| owner(mark) == self && !passed.contains(mark);
         Mark::ALL.iter().copied().filter(is_missed).collect()
+    }
+
+    pub fn invariants(self) -> &'static [Invariant] {
+        match self {
+            WorkloadName::Round => round::INVARIANTS,
+            WorkloadName::Driver => driver::INVARIANTS,
+        }
+    }
+
+    /// The file of the scenario in which `explore` places its crashes.
+    pub fn small_scenario(self) -> &'static str {
+        match self {
+            WorkloadName::Round => include_str!("round/small.toml"),
+            WorkloadName::Driver => include_str!("driver/small.toml"),
+        }
+    }
+
+    /// Where that scenario is too long for a crash after every effect: who is crashed, and after what.
+    pub fn milestones(self) -> Option<Milestones> {
+        match self {
+            WorkloadName::Round => None,
+            WorkloadName::Driver => Some(driver::MILESTONES),
+        }
     }
 }
 
@@ -59,6 +83,7 @@ pub struct Outcome {
     pub violation: Option<Violation>,
     pub tally: Tally,
     pub trace: Option<Trace>,
+    pub(crate) crash_points: Vec<CrashPoint>,
 }
 
 impl Scenario {
@@ -90,23 +115,54 @@ impl Scenario {
         toml::to_string(self).expect("a scenario is a table")
     }
 
+    pub fn faults_mut(&mut self) -> &mut Vec<Fault> {
+        match self {
+            Scenario::Round(round) => &mut round.faults,
+            Scenario::Driver(driver) => &mut driver.faults,
+        }
+    }
+
     pub fn run(&self, options: Options) -> Outcome {
+        self.run_gathering(options, None)
+    }
+
+    pub(crate) fn run_gathering(
+        &self,
+        options: Options,
+        crash_points: Option<CrashPoints>,
+    ) -> Outcome {
         let schedule = match self {
             Scenario::Round(round) => round.schedule,
             Scenario::Driver(driver) => driver.schedule,
         };
-        self.run_on(schedule.map_or_else(Choices::uneventful, Choices::seeded), options)
+        self.play(schedule.map_or_else(Choices::uneventful, Choices::seeded), options, crash_points)
     }
 
     /// `choices` take the place of the scenario's own schedule.
-    pub fn run_on(&self, choices: Choices, Options { sabotage, trace }: Options) -> Outcome {
+    pub fn run_on(&self, choices: Choices, options: Options) -> Outcome {
+        self.play(choices, options, None)
+    }
+
+    fn play(
+        &self,
+        choices: Choices,
+        Options { sabotage, trace }: Options,
+        crash_points: Option<CrashPoints>,
+    ) -> Outcome {
         let mut executor =
             Executor::new(choices, sabotage.map(Sabotage::layer), trace.then(Trace::default));
+        executor.crash_points = crash_points;
         let violation = match self {
             Scenario::Round(round) => round.play(&mut executor).err(),
             Scenario::Driver(driver) => driver.play(&mut executor, sabotage).err(),
         };
-        Outcome { violation, tally: executor.tally, trace: executor.trace }
+        let Executor { tally, trace, crash_points, .. } = executor;
+        Outcome {
+            violation,
+            tally,
+            trace,
+            crash_points: crash_points.map(|points| points.found).unwrap_or_default(),
+        }
     }
 }
 
@@ -119,8 +175,21 @@ pub(crate) fn within<'de, D: Deserializer<'de>, const LEAST: u64, const MOST: u6
     (LEAST..=MOST).contains(&number).then_some(number).ok_or_else(refusal)
 }
 
+/// Leaves out the key that belongs to the [`Case`](crate::case::Case).
 fn from_toml<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, Error> {
-    toml::from_str(text).map_err(|mistake| {
+    let parsed = toml::de::DeTable::parse(text).and_then(|mut table| {
+        table.get_mut().remove("sabotage");
+        T::deserialize(toml::Deserializer::from(table))
+    });
+    located(file, text, parsed)
+}
+
+pub(crate) fn located<T>(
+    file: &str,
+    text: &str,
+    parsed: Result<T, toml::de::Error>,
+) -> Result<T, Error> {
+    parsed.map_err(|mistake| {
         let before = &text.as_bytes()[..mistake.span().map_or(0, |span| span.start)];
         let line = before.split(|&byte| byte == b'\n').count() as u64;
         let mut error = Error::invalid(format!("{file}:{line}: {}", mistake.message()));

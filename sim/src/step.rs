@@ -104,6 +104,48 @@ impl Verb {
     }
 }
 
+impl Verb {
+    /// Whether such steps tell the story, as against the bookkeeping between them.
+    pub fn is_notable(self) -> bool {
+        use Verb::*;
+        !matches!(
+            self,
+            Chmod
+                | Close
+                | Create
+                | Flush
+                | Inspect
+                | List
+                | ListIssues
+                | Open
+                | Pin
+                | Pipe
+                | Query
+                | Read
+                | Reap
+                | Stat
+                | Supervise
+                | TakeSignals
+                | Wait
+        )
+    }
+}
+
+/// Whether the world is the same if `by` dies just before `effect` as if it dies just after.
+pub fn leaves_no_trace(world: &World, by: Proc, effect: &Effect) -> bool {
+    use Verb::*;
+    match effect {
+        Effect::Open { how, .. } => {
+            matches!(how, self::Open::Read | self::Open::Dir | self::Open::Untrusted)
+        }
+        Effect::Read { fd, .. } => world.inode(by, *fd).is_ok(),
+        _ => matches!(
+            Verb::of(effect),
+            Close | Flush | Inspect | List | Pin | Pipe | Query | Scan | Stat | Wait
+        ),
+    }
+}
+
 impl fmt::Display for Verb {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
@@ -177,6 +219,29 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    pub const ANY: Pattern = Pattern { verb: None, subject: None };
+
+    /// Ids and random numbers change with the code, so a `*` stands for the rest from the first.
+    pub fn naming(verb: Verb, subject: &[u8]) -> Pattern {
+        let is_id = |word: &str| {
+            word.len() >= 8 && word.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'T')
+        };
+        let text = String::from_utf8_lossy(subject);
+        let words = text.split_inclusive(['.', '-']);
+        let stable: String =
+            words.take_while(|word| !is_id(word.trim_end_matches(['.', '-']))).collect();
+        let subject = if stable == text { stable } else { stable + "*" };
+        Pattern { verb: Some(verb), subject: Some(subject).filter(|subject| !subject.is_empty()) }
+    }
+
+    pub fn has_subject(&self) -> bool {
+        self.subject.is_some()
+    }
+
+    pub fn verb(&self) -> Option<Verb> {
+        self.verb
+    }
+
     #[inline]
     pub fn matches<'a>(&self, verb: Verb, subject: impl FnOnce() -> &'a [u8]) -> bool {
         self.verb.is_none_or(|wanted| wanted == verb)

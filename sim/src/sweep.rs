@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use indicatif::ProgressBar;
 use serde::Serialize;
 
 use crate::executor::Tally;
@@ -49,6 +50,11 @@ pub struct Report {
 
 impl Sweep {
     pub fn run(&self) -> Report {
+        self.run_showing(&ProgressBar::hidden())
+    }
+
+    /// `progress` counts the seeds.
+    pub fn run_showing(&self, progress: &ProgressBar) -> Report {
         let (taken, began) = (AtomicU64::new(0), Instant::now());
         let next_seed = || {
             let count = taken.fetch_add(1, Ordering::Relaxed);
@@ -59,17 +65,13 @@ impl Sweep {
             goes_on.then(|| self.from.wrapping_add(count))
         };
         let mut total = Report::default();
-        std::thread::scope(|scope| {
-            let work = || self.work(std::iter::from_fn(next_seed));
-            let workers: Vec<_> = (0..self.jobs.get()).map(|_| scope.spawn(work)).collect();
-            for worker in workers {
-                let part = worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-                total.seeds += part.seeds;
-                total.failed += part.failed;
-                total.failures.extend(part.failures);
-                total.tally.add(&part.tally);
-            }
-        });
+        let seeds = || std::iter::from_fn(next_seed).inspect(|_| progress.inc(1));
+        for part in on_threads(self.jobs, || self.work(seeds())) {
+            total.seeds += part.seeds;
+            total.failed += part.failed;
+            total.failures.extend(part.failures);
+            total.tally.add(&part.tally);
+        }
         total.failures.sort_by_key(|failure| failure.seed.wrapping_sub(self.from));
         total.failures.truncate(MAX_FAILURES_KEPT);
         total
@@ -91,4 +93,12 @@ impl Sweep {
         }
         report
     }
+}
+
+pub(crate) fn on_threads<T: Send>(jobs: NonZeroUsize, work: impl Fn() -> T + Sync) -> Vec<T> {
+    std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..jobs.get()).map(|_| scope.spawn(&work)).collect();
+        let parts = workers.into_iter().map(|worker| worker.join());
+        parts.map(|part| part.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
 }

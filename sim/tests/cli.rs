@@ -20,6 +20,10 @@ fn replay_file(name: &str, text: &str) -> (i32, Value) {
     (code, envelope)
 }
 
+fn written(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/{name}", env!("CARGO_TARGET_TMPDIR"))).unwrap()
+}
+
 #[test]
 fn a_sweep_reports_the_same_on_any_number_of_cores() {
     let [one, three] = [1, 3].map(|jobs| {
@@ -52,6 +56,50 @@ fn a_violation_exits_1_with_a_command_that_shows_it_again() {
 }
 
 #[test]
+fn a_shrunk_file_replays_its_violation_with_no_more_arguments() {
+    let (_, swept, _) = run("sweep --seeds 200 --sabotage no-receipt-before-removal");
+    let found = &swept["data"]["failures"][0];
+    let words =
+        format!("shrink {} --sabotage no-receipt-before-removal -o short.toml", found["seed"]);
+    assert_eq!(run(&words).0, 0);
+    let (code, replayed, _) = run("replay short.toml");
+    assert_eq!((code, &replayed["data"]["violation"]["invariant"]), (1, &found["invariant"]));
+}
+
+#[test]
+fn a_search_counts_the_same_on_any_number_of_cores_and_foretells_its_next_size() {
+    let none = run("explore --crashes 0").1;
+    for jobs in [1, 3] {
+        let (code, one, _) = run(&format!("explore --crashes 1 --jobs {jobs}"));
+        assert_eq!((code, &one["data"]["violations"]), (0, &json!([])));
+        assert_eq!(one["data"]["placements"], json!([1, none["data"]["next_placements"]]));
+    }
+}
+
+#[test]
+fn a_search_finds_a_planted_bug_and_writes_it_with_named_steps() {
+    let (code, found, advice) = run("explore --sabotage no-receipt-before-removal -o found.toml");
+    assert_eq!((code, &found["data"]["crashes"]), (1, &json!(0)));
+    let (code, replayed, _) = run(advice.trim().split_once("pinfold-sim ").unwrap().1);
+    assert_eq!((code, &replayed["data"]["violation"]), (1, &found["data"]["violations"][0]));
+    let text = written("found.toml");
+    assert!(
+        text.contains("\"crash\"") && !text.contains("nth") && !text.contains("turn"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_page_shows_hostile_names_as_text() {
+    let legs = "legs = [{ label = 'a', script = [{ write = '<script>alert(1)' }] }]";
+    replay_file("hostile.toml", &format!("workload = 'round'\n{legs}"));
+    assert_eq!(run("replay hostile.toml --html hostile.html").0, 0);
+    let page = written("hostile.html");
+    assert!(page.contains("copy &lt;script&gt;alert(1)") && !page.contains("<script"));
+    assert!(page.contains("round.json: completed"));
+}
+
+#[test]
 fn a_seed_has_one_digest() {
     let digest = |seed: u64| run(&format!("replay {seed}")).1["data"]["digest"].take();
     assert_eq!(digest(u64::MAX), digest(u64::MAX));
@@ -63,6 +111,7 @@ fn a_typo_in_a_scenario_is_refused_with_its_line() {
     let head = "workload = 'round'\nlegs = [{ label = 'a', script = [] }]\n";
     for typo in [
         "fault = []",
+        "sabotage = { name = 'skip-sinks', breaks = 'I16' }",
         "stagger_ms = 1_000_000_000",
         "faults = [{ what = 'crsh', when = { at_ms = 1 } }]",
         "faults = [{ what = 'crash', when = { after = 'renam round.json' } }]",
@@ -91,6 +140,8 @@ fn bad_arguments_exit_2_with_an_envelope() {
         ("replay no-such-file", "not_found"),
         ("sweep --sabotage nothing", "invalid_input"),
         ("sweep --seeds 1 --for 1s", "invalid_input"),
+        ("shrink 0 -o nothing.toml", "invalid_input"),
+        ("explore --crashes 99", "invalid_input"),
         ("sweep --jobs 0", "invalid_input"),
     ] {
         let (code, envelope, _) = run(words);

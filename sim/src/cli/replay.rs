@@ -1,77 +1,88 @@
-use std::fs::File;
-use std::io::{self, Read};
+use std::path::PathBuf;
 
 use clap::Args;
-use pinfold_core::{Error, ErrorKind, Result};
-use pinfold_sim::scenario::{Options, Scenario};
+use console::truncate_str;
+use pinfold_core::Result;
+use pinfold_sim::page::Page;
+use pinfold_sim::scenario::Options;
+use pinfold_sim::shrink::spell_out;
 use pinfold_sim::trace::{Entry, Trace};
 use serde_json::json;
 
-use super::{Output, Subject};
+use super::source::Source;
+use super::{Output, save};
 
-const LAST_STEPS: usize = 30;
-const MAX_SCENARIO_BYTES: u64 = 1 << 20;
+const LAST_STEPS: usize = 20;
+const LINE_WIDTH: usize = 110;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A decimal seed, a scenario file or a flight recording
-    #[arg(value_name = "SEED|FILE")]
-    what: String,
     #[command(flatten)]
-    subject: Subject,
+    source: Source,
     /// Show every step, not just the last that matter
     #[arg(long)]
     all: bool,
+    /// Also write the run as one web page, with a lane for each process
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 impl Arguments {
     pub fn run(&self) -> Result<Output> {
-        if let Some(output) = super::flight::replay(&self.what, self.all) {
+        if let Some(output) = super::flight::replay(&self.source.what, self.all) {
             return output;
         }
-        let scenario = match self.what.parse() {
-            Ok(seed) => Scenario::draw(self.subject.workload, seed),
-            Err(_) => Scenario::parse(&self.what, &read(&self.what)?)?,
-        };
-        let outcome = scenario.run(Options { sabotage: self.subject.sabotage, trace: true });
+        let (scenario, sabotage) = self.source.load()?;
+        let outcome = scenario.run(Options { sabotage, trace: true });
         let (trace, effects) = (outcome.trace.unwrap_or_default(), outcome.tally.effects);
-        let is_planned = |entry: &&Entry| [Trace::FAULT, Trace::OPERATOR].contains(&&*entry.who);
-        let faults: Vec<&Entry> = trace.entries.iter().filter(is_planned).collect();
+        let violation = outcome.violation.as_ref();
+        if let Some(path) = &self.html {
+            let (title, scenario) = (&self.source.command("replay"), &spell_out(&scenario));
+            save(path, &Page { title, scenario, trace: &trace, violation }.render())?;
+        }
+        let faults: Vec<&Entry> = trace.entries.iter().filter(|entry| entry.is_planned()).collect();
         let steps: Vec<&Entry> =
             trace.entries.iter().filter(|entry| self.all || entry.is_notable).collect();
         let steps = &steps[if self.all { 0 } else { steps.len().saturating_sub(LAST_STEPS) }..];
 
-        let mut lines = vec!["Faults and operator's commands:".to_owned()];
-        lines.extend(faults.iter().map(ToString::to_string));
-        lines.push(if self.all { "\nSteps:" } else { "\nLast steps:" }.to_owned());
-        lines.extend(steps.iter().map(ToString::to_string));
-        lines.push(format!("\n{effects} effects, digest {}", trace.digest()));
+        let mut lines =
+            Vec::from_iter(sabotage.map(|it| format!("Sabotage {it}: {}.\n", it.about())));
+        lines.extend(section("Faults and operator's commands", &faults));
+        lines.extend(if self.all {
+            section("Steps", steps)
+        } else {
+            section("Last steps", &clipped(steps))
+        });
+        lines.extend(section("As things stand", &last_states(&trace)));
+        lines.push(format!("{effects} effects, digest {}", trace.digest()));
         lines.extend(outcome.tally.waivers.keys().map(|reason| format!("waived: {reason}")));
-        lines.push(
-            outcome.violation.as_ref().map_or("Every invariant held.".to_owned(), |violation| {
-                format!("VIOLATION {violation}\nThe rule: {}.", violation.invariant.rule)
-            }),
-        );
-        let replay = outcome.violation.is_some().then(|| self.subject.replay_command(&self.what));
+        lines.push(violation.map_or("Every invariant held.".to_owned(), |violation| {
+            format!("VIOLATION {violation}\nThe rule: {}.", violation.invariant.rule)
+        }));
+        if violation.is_some() && self.source.is_seed() {
+            lines.push(format!("Shrink it with: {} -o FILE", self.source.command("shrink")));
+        }
         let data = json!({
-            "digest": trace.digest(), "effects": effects, "violation": outcome.violation,
+            "digest": trace.digest(), "effects": effects, "violation": violation,
             "faults": faults, "steps": steps,
         });
-        Ok(Output { data, lines, replay })
+        Ok(Output { data, lines, replay: violation.map(|_| self.source.command("replay")) })
     }
 }
 
-fn read(path: &str) -> Result<String> {
-    let mut text = String::new();
-    let read = File::open(path)
-        .and_then(|file| file.take(MAX_SCENARIO_BYTES + 1).read_to_string(&mut text));
-    match read {
-        Ok(bytes) if bytes as u64 <= MAX_SCENARIO_BYTES => Ok(text),
-        Ok(_) => Err(Error::invalid(format!("{path} is over 1 MiB, the limit for a scenario"))),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::new(
-            ErrorKind::NotFound,
-            format!("{path} is neither a seed (0 to {}) nor a file", u64::MAX),
-        )),
-        Err(error) => Err(Error::invalid(format!("cannot read {path}: {error}"))),
-    }
+fn clipped(steps: &[&Entry]) -> Vec<String> {
+    steps
+        .iter()
+        .map(|step| truncate_str(&step.to_string(), LINE_WIDTH, "...").into_owned())
+        .collect()
+}
+
+fn last_states(trace: &Trace) -> Vec<String> {
+    let last = trace.states.iter().filter_map(|(name, history)| Some((name, &history.last()?.1)));
+    last.map(|(name, value)| format!("   {name:<26} {value}")).collect()
+}
+
+fn section(heading: &str, items: &[impl ToString]) -> Option<String> {
+    let lines: String = items.iter().map(|item| item.to_string() + "\n").collect();
+    (!items.is_empty()).then(|| format!("{heading}:\n{lines}"))
 }

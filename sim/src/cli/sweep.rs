@@ -1,18 +1,15 @@
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use clap::Args;
 use pinfold_sim::flow::{Flow, Wait};
 use pinfold_sim::scenario::WorkloadName;
 use pinfold_sim::sweep::{Extent, Sweep};
-use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
 
-use super::{Output, Subject};
+use super::{Jobs, Output, Subject, cpu_seconds, progress};
 
 const FAILURES_SHOWN: usize = 10;
-const MAX_JOBS: i64 = 4096;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -27,21 +24,19 @@ pub struct Arguments {
     /// The first seed
     #[arg(long, value_name = "SEED", default_value_t = 0)]
     from: u64,
-    /// How many threads to use [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_JOBS))]
-    jobs: Option<u16>,
+    #[command(flatten)]
+    jobs: Jobs,
 }
 
 impl Arguments {
     pub fn run(&self) -> Output {
         let Arguments { subject: Subject { workload, sabotage }, from, .. } = *self;
-        let jobs = self.jobs.and_then(|jobs| NonZeroUsize::new(jobs.into()));
-        let jobs = jobs.or(std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
+        let jobs = self.jobs.count();
         let extent = self.span.map_or(Extent::Seeds(self.seeds), Extent::Time);
-        let report = Sweep { workload, from, extent, jobs, sabotage }.run();
+        let progress = progress(self.span.is_none().then_some(self.seeds)).with_message("seeds");
+        let report = Sweep { workload, from, extent, jobs, sabotage }.run_showing(&progress);
 
-        let cpu = clock_gettime(ClockId::ProcessCPUTime);
-        let cpu_seconds = cpu.tv_sec as f64 + cpu.tv_nsec as f64 / 1e9;
+        let cpu_seconds = cpu_seconds();
         let (seeds, failed, tally) = (report.seeds, report.failed, &report.tally);
         let faults: BTreeMap<_, _> =
             tally.faults.iter().map(|(name, n)| (name.to_string(), *n)).collect();

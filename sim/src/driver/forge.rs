@@ -43,6 +43,12 @@ pub struct Ticket {
 }
 
 impl Ticket {
+    pub fn in_brief(&self) -> String {
+        let closed = self.is_closed.then(|| "(closed)".to_owned());
+        let words: Vec<_> = self.labels.iter().map(ToString::to_string).chain(closed).collect();
+        if words.is_empty() { "none".to_owned() } else { words.join(" + ") }
+    }
+
     pub fn open_pull(&self) -> Option<usize> {
         self.pulls.iter().position(|pull| matches!(pull, Pull::Open(_)))
     }

@@ -14,6 +14,9 @@ pub(crate) mod sabotage;
 mod scenario;
 mod workers;
 
+use std::collections::BTreeMap;
+
+pub use checks::INVARIANTS;
 use checks::{IDLE, Judge, SETTLED};
 use client::Calls;
 use forge::Forge;
@@ -26,7 +29,7 @@ use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
 use crate::call::Call;
-use crate::executor::{Executor, Hazard, Workload};
+use crate::executor::{Executor, Hazard, Milestones, Workload};
 use crate::fault::{Fault, Kind, When};
 use crate::sabotage::Sabotage;
 use crate::script::Script;
@@ -43,6 +46,28 @@ const CLOCK_JUMP_MS: u64 = 3_600_000;
 const IDLE_MS: u64 = 6 * project::POLL_MS;
 /// How often the end is looked for.
 const SLICE_MS: u64 = 1_000;
+
+/// Every change to the ledger, the timeline, git or the forge, and both ends of every job: a rename
+/// starts one, and a signal tells of its end.
+pub const MILESTONES: Milestones = Milestones {
+    role: "driver",
+    steps: &[
+        "rename",
+        "write timeline.jsonl",
+        "take_signals",
+        "add_label",
+        "remove_label",
+        "post_status",
+        "close_issue",
+        "open_pull",
+        "post_verdict",
+        "merge_pull",
+        "commit",
+        "merge",
+        "push",
+        "discard",
+    ],
+};
 
 struct Driver<'a> {
     scenario: &'a Scenario,
@@ -222,6 +247,16 @@ impl Workload for Driver<'_> {
 
     fn is_exposed(&self, _world: &World, _ino: Ino) -> bool {
         false
+    }
+
+    fn states(&self, world: &World) -> BTreeMap<String, String> {
+        let mut states = BTreeMap::new();
+        for (issue, ticket) in (1..).zip(&self.forge.tickets) {
+            states.insert(format!("#{issue} labels"), ticket.in_brief());
+            let ledger = records::in_brief(&world.disk, issue);
+            states.extend(ledger.map(|ledger| (format!("#{issue} ledger"), ledger)));
+        }
+        states
     }
 }
 

@@ -55,6 +55,17 @@ pub struct Running {
     pub run_id: String,
 }
 
+/// What an issue's ledger says, in a few words.
+pub fn in_brief(disk: &Disk, issue: u64) -> Option<String> {
+    let bytes = disk.read(Disk::ROOT, format!("{}/{LEDGER}", project::issue_dir(issue)))?;
+    let Ok(ledger) = serde_json::from_slice::<Ledger>(bytes) else { return Some("damaged".into()) };
+    let intent = ledger.intent.map(|stage| format!("intends {stage}"));
+    let owed = ledger.owed.iter().map(|stage| format!("owes removal of {stage}"));
+    let laps = (ledger.laps > 0).then(|| format!("laps {}", ledger.laps));
+    let words = [ledger.state.to_string()].into_iter().chain(intent).chain(owed).chain(laps);
+    Some(words.collect::<Vec<_>>().join(", "))
+}
+
 /// The stages that the timeline says the driver moved an issue to, in order.
 pub fn checkpoints(disk: &Disk, issue: u64) -> Vec<Stage> {
     #[derive(Deserialize)]

@@ -50,6 +50,7 @@ pub(super) struct Injector {
     squatters: u32,
     /// What is to go wrong with the call that is about to be made.
     pub mishap: Option<Fault>,
+    pub is_calm: bool,
 }
 
 impl Injector {
@@ -64,7 +65,7 @@ impl Injector {
             if let When::Step { by, side, step, nth } = &armed.when
                 && *side == now
                 && step.matches(verb, || subject(world, proc, effect))
-                && by.as_ref().is_none_or(|by| by.matches(&world.processes[proc].name, true))
+                && by.as_ref().is_none_or(|by| by.matches(&world.processes[proc]))
             {
                 armed.steps_seen += 1;
                 armed.is_due = armed.steps_seen >= *nth;
@@ -73,17 +74,19 @@ impl Injector {
         }
     }
 
-    /// An I/O error goes last, since another fault may keep the step from being taken.
+    /// An I/O error goes last, since another fault may keep the step from being taken. What is
+    /// aimed at a turn goes late too, so that it can hit a command that starts just then.
     fn next_due(&self) -> Option<usize> {
         let due = self.armed.iter().enumerate().filter(|(_, armed)| armed.is_due);
         let is_error = |armed: &Armed| matches!(&armed.happening, Happening::Fault(fault) if fault.what == Kind::IoError || fault.what.strikes_calls());
-        due.min_by_key(|(_, armed)| is_error(armed)).map(|(index, _)| index)
+        due.min_by_key(|(_, armed)| (is_error(armed), matches!(armed.when, When::Turn(_))))
+            .map(|(index, _)| index)
     }
 
     pub fn alarm_ms(&self) -> Option<u64> {
         let starts = self.armed.iter().filter_map(|armed| match armed.when {
             When::At(ms) => Some(ms),
-            When::Step { .. } => None,
+            When::Turn(_) | When::Step { .. } => None,
         });
         starts.chain(self.spells.iter().map(|spell| spell.0)).min()
     }
@@ -94,6 +97,7 @@ impl Executor {
     pub fn calm(&mut self) -> Vec<When> {
         self.note(Trace::FAULT, || "none from here on".to_owned());
         self.end_spells(u64::MAX);
+        self.injector.is_calm = true;
         self.injector.armed.drain(..).map(|armed| armed.when).collect()
     }
 
@@ -108,7 +112,8 @@ impl Executor {
         let now_ms = self.world.clock.elapsed_ms;
         self.end_spells(now_ms);
         for armed in &mut self.injector.armed {
-            armed.is_due = matches!(armed.when, When::At(ms) if ms <= now_ms);
+            armed.is_due = matches!(armed.when, When::At(ms) if ms <= now_ms)
+                || armed.when == When::Turn(self.turns);
             self.injector.any_due |= armed.is_due;
         }
         self.strike(workload, None, None);
@@ -137,12 +142,18 @@ impl Executor {
             let mut armed = self.injector.armed.remove(index);
             let step = by.zip(next).filter(|(by, _)| self.world.processes[*by].can_step());
             match &armed.happening {
-                Happening::Cue(cue) => workload.on_cue(self, *cue),
+                Happening::Cue(cue) => {
+                    self.note_strike(&armed.when);
+                    workload.on_cue(self, *cue);
+                    self.note_states(workload);
+                }
                 Happening::Fault(fault) => {
                     let place = self.trace.is_some().then(|| self.describe_place(by, next));
                     if self.apply(workload, fault, by, step) {
                         failure = failure.or((fault.what == Kind::IoError).then_some(Errno::IO));
                         self.tally.count(Hazard::Fault(fault.what));
+                        self.note_strike(&armed.when);
+                        self.crash_points.iter_mut().for_each(|points| points.found.clear());
                         self.note(Trace::FAULT, || describe(fault, &place.unwrap_or_default()));
                     } else if matches!(armed.when, When::Step { .. }) {
                         armed.is_due = false;
@@ -225,7 +236,7 @@ impl Executor {
     fn harm(&mut self, fault: &Fault, by: Option<Proc>, ends_ms: u64) -> bool {
         let table = &self.world.processes;
         let is_meant = |&proc: &Proc| match &fault.whom {
-            Some(whom) => whom.matches(&table[proc].name, table[proc].is_pinfold),
+            Some(whom) => whom.matches(&table[proc]),
             None => by == Some(proc),
         };
         let victims: Vec<Proc> = table.alive().filter(is_meant).collect();
@@ -253,6 +264,12 @@ impl Executor {
                     self.world.deliver(proc, Signal::Continue);
                 }
             }
+        }
+    }
+
+    fn note_strike(&mut self, when: &When) {
+        if let Some(trace) = &mut self.trace {
+            trace.strikes.push((when.clone(), trace.steps.len()));
         }
     }
 

@@ -4,6 +4,7 @@
 //! a [`Workload`].
 
 mod inject;
+mod points;
 mod task;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use inject::Injector;
 use pinfold_core::effect::{Effect, Io, Program, Reply};
 use pinfold_core::leg;
 use pinfold_core::mark::Marks;
+pub use points::{CrashPoint, CrashPoints, Milestones};
 use task::Task;
 
 use crate::call::Call;
@@ -57,6 +59,11 @@ pub trait Workload {
 
     /// Whether a hostile program could reach this inode to swap it.
     fn is_exposed(&self, world: &World, ino: Ino) -> bool;
+
+    /// The labels and records that tell the story, by name, for a trace to show over time.
+    fn states(&self, _world: &World) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
 }
 
 /// Stands between core and the world, to bend effects or replies the way a bug would.
@@ -114,6 +121,9 @@ pub struct Executor {
     pub world: World,
     pub tally: Tally,
     pub trace: Option<Trace>,
+    /// If present, gathers the places for one more crash, after the last that struck.
+    pub crash_points: Option<CrashPoints>,
+    turns: u64,
     choices: Choices,
     layer: Option<Box<dyn Layer>>,
     /// By `Proc::index`.
@@ -129,6 +139,8 @@ impl Executor {
             world,
             tally,
             trace,
+            crash_points: None,
+            turns: 0,
             choices,
             layer,
             tasks: Vec::new(),
@@ -175,9 +187,11 @@ impl Executor {
     pub fn run(&mut self, workload: &mut dyn Workload, limit_ms: u64) -> Verdict {
         let mut runnable = Vec::new();
         loop {
+            self.turns += 1;
             self.on_time(workload);
             workload.between_steps(self);
             self.dispatch_events(workload)?;
+            self.offer_turn();
             runnable.clear();
             runnable.extend(self.world.processes.alive().filter(|&proc| self.is_runnable(proc)));
             if !runnable.is_empty() {
@@ -236,12 +250,16 @@ impl Executor {
 
     fn drain_events(&mut self, workload: &mut dyn Workload) -> Verdict {
         let (mut next, mut may_squat) = (0, false);
+        self.note_states(workload);
         while let Some(&event) = self.world.events.get(next) {
             next += 1;
             match event {
                 Event::Started(proc) => self.exec(workload, proc),
                 Event::Exited(proc) => self.retire(proc),
                 Event::Vanished(_) | Event::TimePassed => may_squat = true,
+                Event::PowerLost if let Some(trace) = &mut self.trace => {
+                    trace.blackouts.push(trace.entries.len());
+                }
                 Event::BadDescriptor(proc) => {
                     let who = trace::who(&self.world, proc);
                     return Err(
@@ -287,8 +305,17 @@ impl Executor {
     fn retire(&mut self, proc: Proc) {
         self.assign(proc, Task::None);
         self.note_by(proc, |world| {
-            world.processes[proc].exit().map(|exit| format!("ends: {exit}")).unwrap_or_default()
+            world.processes[proc]
+                .exit()
+                .map(|exit| format!("{}{exit}", Trace::ENDS))
+                .unwrap_or_default()
         });
+    }
+
+    fn note_states(&mut self, workload: &dyn Workload) {
+        if let Some(trace) = &mut self.trace {
+            trace.update(&self.world, workload.states(&self.world));
+        }
     }
 
     fn note_by(&mut self, proc: Proc, text: impl FnOnce(&World) -> String) {

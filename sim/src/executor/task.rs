@@ -143,11 +143,20 @@ impl Executor {
             let forced = match Call::of(&effect) {
                 Some(call) => {
                     let mishap = self.injector.mishap.take();
-                    Some(workload.serve(&mut self.world, proc, call, mishap.as_ref())?)
+                    let served = workload.serve(&mut self.world, proc, call, mishap.as_ref());
+                    if served.is_err() {
+                        self.note_by(proc, |world| trace::describe(world, proc, &effect));
+                        self.note_states(workload);
+                    }
+                    Some(served?)
                 }
                 None => failure.map(Err),
             };
+            let is_served = forced.is_some();
             let reply = self.perform(proc, effect, forced);
+            if is_served {
+                self.note_states(workload);
+            }
             protocol.machine.handle_reply(ticket, reply);
         }
         protocol.advance()?;
@@ -163,7 +172,8 @@ impl Executor {
 
     fn perform(&mut self, proc: Proc, effect: Effect, forced: Option<Reply>) -> Reply {
         self.tally.effects += 1;
-        let step = self.trace.is_some().then(|| trace::describe(&self.world, proc, &effect));
+        self.offer_step(proc, &effect);
+        let step = self.trace.as_mut().map(|trace| trace.begin(&self.world, proc, &effect));
         self.injector.count_step(&self.world, proc, &effect, Side::After);
         let reply = forced.unwrap_or_else(|| match &mut self.layer {
             Some(layer) => layer.perform(&mut self.world, proc, &effect),

@@ -73,12 +73,22 @@ impl Scenario {
     pub fn draw(choices: &mut Choices) -> Scenario {
         let mut draw = Draw { forks: choices.one_in(2), plants: choices.one_in(3), choices };
         let legs = draw.choices.pick(&[1, 1, 2, 2, 2, 3, 4]);
-        let operator = draw.operator();
+        let (mut operator, mut faults) = (draw.operator(), draw.faults());
+        if draw.choices.one_in(if draw.plants { 2 } else { 8 }) {
+            draw.collections(&mut operator, &mut faults);
+        }
+        // A kill that finds legs still queued is otherwise rare.
+        let has_queue = draw.choices.one_in(12);
+        if has_queue {
+            let when = When::At(draw.choices.pick(&[1, 100]));
+            operator.push(Act { does: Command::Kill, grace_ms: 0, when });
+        }
+        let legs = if has_queue { LABELS.len() } else { legs };
         let is_killed = operator.iter().any(|act| act.does == Command::Kill);
         Scenario {
             workload: WorkloadName::Round,
             schedule: Some(draw.choices.choose(u32::MAX).into()),
-            max_concurrent: NonZeroUsize::new(draw.choices.index(3)),
+            max_concurrent: NonZeroUsize::new(if has_queue { 1 } else { draw.choices.index(3) }),
             stagger_ms: draw.choices.pick(&[0, 0, 0, 500]),
             notifier: (!draw.choices.one_in(6)).then(|| draw.reactions()),
             flaw: draw.choices.one_in(60).then(|| {
@@ -86,7 +96,8 @@ impl Scenario {
             }),
             legs: LABELS[..legs].iter().map(|label| draw.leg(label, is_killed)).collect(),
             operator,
-            faults: draw.faults(),
+            retry: draw.choices.one_in(10),
+            faults,
             expect: None,
         }
     }
@@ -196,6 +207,28 @@ impl Draw<'_> {
             when: if self.choices.one_in(2) { self.time() } else { self.landmark() },
         };
         (0..count).map(act).collect()
+    }
+
+    /// One `gc` at any moment, one that is likely to find the run over, and a fault for them.
+    fn collections(&mut self, operator: &mut Vec<Act>, faults: &mut Vec<Fault>) {
+        for when in [self.landmark(), When::At(self.choices.pick(&[110_000, 30_000, 12_000]))] {
+            operator.push(Act { does: Command::Gc, grace_ms: default_grace_ms(), when });
+        }
+        let what = self.choices.pick(&[
+            Kind::PowerLoss,
+            Kind::PowerLoss,
+            Kind::Crash,
+            Kind::IoError,
+            Kind::Hang,
+        ]);
+        let (step, steps) =
+            self.choices.pick(&[("*", 120), ("remove", 20), ("remove", 20), ("sync", 4)]);
+        faults.push(Fault {
+            what,
+            whom: None,
+            for_ms: None,
+            when: self.step("gc", step, steps, Side::Before),
+        });
     }
 
     fn faults(&mut self) -> Vec<Fault> {

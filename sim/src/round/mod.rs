@@ -6,9 +6,13 @@ mod expect;
 mod operator;
 mod project;
 mod records;
+pub(crate) mod sabotage;
 mod scenario;
 
-use checks::Judge;
+use std::collections::BTreeMap;
+
+pub use checks::INVARIANTS;
+use checks::{Judge, Past};
 pub use scenario::Scenario;
 use scenario::{Command, Reaction};
 
@@ -16,8 +20,9 @@ use pinfold_core::effect::Fd;
 use pinfold_core::leg::ARTIFACTS_VARIABLE;
 
 use crate::executor::{Executor, Workload};
+use crate::fault::When;
 use crate::script::{Action, Script};
-use crate::violation::Verdict;
+use crate::violation::{Verdict, Violation};
 use crate::world::disk::Ino;
 use crate::world::{Event, Name, Proc, World};
 
@@ -35,14 +40,37 @@ struct Round<'a> {
 impl Scenario {
     pub(crate) fn play(&self, executor: &mut Executor) -> Verdict {
         project::build(&mut executor.world.disk, self).expect("an empty disk has room");
+        let run = self.play_run(executor, |executor| operator::submit(executor, self))?;
+        let past =
+            run.filter(|_| self.retry).and_then(|run| Past::of(&executor.world.disk, run, self));
+        let Some(past) = past else { return Ok(()) };
+        let faults = self.faults.iter().filter(|fault| matches!(fault.when, When::Step { .. }));
+        let again = Scenario {
+            legs: past.undelivered.clone(),
+            faults: faults.cloned().collect(),
+            operator: Vec::new(),
+            expect: None,
+            ..self.clone()
+        };
+        again.play_run(executor, operator::retry)?;
+        past.check_unchanged(&executor.world.disk)
+    }
+
+    /// Gives the run's directory, if it is there at the end.
+    fn play_run(
+        &self,
+        executor: &mut Executor,
+        begin: impl FnOnce(&mut Executor),
+    ) -> Result<Option<Ino>, Violation> {
+        let judge = Judge::new(self, &executor.world);
         executor.start_script(Name::new("stranger"), Script::new(&[Action::Linger], "/"));
         self.faults.iter().for_each(|fault| executor.plan(fault));
         self.operator.iter().enumerate().for_each(|(cue, act)| executor.cue(&act.when, cue));
-        let judge = Judge::new(self, &executor.world);
+        begin(executor);
         let mut round = Round { scenario: self, judge, notifiers_started: 0 };
         let played = round.play(executor);
         executor.tally.waivers.extend(round.judge.waivers().map(|reason| (reason, 1)));
-        played
+        played.map(|()| round.judge.run_dir(&executor.world.disk))
     }
 
     fn longest_ms(&self) -> u64 {
@@ -53,10 +81,10 @@ impl Scenario {
 
 impl Round<'_> {
     fn play(&mut self, executor: &mut Executor) -> Verdict {
-        operator::submit(executor, self.scenario);
-        executor.run(self, CALM_MS)?;
+        let calm_ms = executor.world.clock.elapsed_ms + CALM_MS;
+        executor.run(self, calm_ms)?;
         let missed = executor.calm();
-        let limit_ms = CALM_MS + self.scenario.longest_ms();
+        let limit_ms = calm_ms + self.scenario.longest_ms();
         executor.run(self, limit_ms)?;
         if self.judge.is_abandoned(&executor.world) {
             operator::run(executor, &mut self.judge, Command::Reap, 0);
@@ -104,5 +132,10 @@ impl Workload for Round<'_> {
 
     fn is_exposed(&self, world: &World, ino: Ino) -> bool {
         self.judge.is_exposed(&world.disk, ino)
+    }
+
+    fn states(&self, world: &World) -> BTreeMap<String, String> {
+        let run = self.judge.run_dir(&world.disk);
+        run.map(|run| records::in_brief(&world.disk, run)).unwrap_or_default()
     }
 }

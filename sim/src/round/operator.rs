@@ -5,7 +5,7 @@ use std::time::Duration;
 use pinfold_core::Result;
 use pinfold_core::effect::Io;
 use pinfold_core::round::load::Caller;
-use pinfold_core::round::{self, Effort, Home, Options, Run, read};
+use pinfold_core::round::{self, Effort, Home, Options, Run, gc, read};
 
 use super::checks::Judge;
 use super::scenario::Command;
@@ -21,6 +21,10 @@ fn home() -> Home {
     Home { path: project::HOME.to_owned() }
 }
 
+fn caller() -> Caller {
+    Caller { cwd: project::DIR.to_owned(), search_path: "/bin".to_owned(), ..Caller::default() }
+}
+
 pub fn submit(executor: &mut Executor, scenario: &Scenario) {
     let options = Options {
         run_id: None,
@@ -32,12 +36,17 @@ pub fn submit(executor: &mut Executor, scenario: &Scenario) {
         log_limit_bytes: project::LOG_LIMIT_BYTES,
     };
     executor.start(Name::new("submit"), async move |io| {
-        let caller = Caller {
-            cwd: project::DIR.to_owned(),
-            search_path: "/bin".to_owned(),
-            ..Caller::default()
-        };
-        round::submit(io, &home(), &caller, project::MANIFEST, &options).await?.close(io).await;
+        round::submit(io, &home(), &caller(), project::MANIFEST, &options).await?.close(io).await;
+        Ok(())
+    });
+}
+
+pub fn retry(executor: &mut Executor) {
+    executor.note(Trace::OPERATOR, || "retry".to_owned());
+    executor.tally.count(Hazard::Behaviour("operator_retries"));
+    executor.start(Name::new("retry"), async |io| {
+        let again = async |old: &mut Run| round::retry(io, &home(), &caller(), old, Ok).await;
+        home().find(io, "last").await?.using(io, again).await?.close(io).await;
         Ok(())
     });
 }
@@ -51,6 +60,7 @@ pub fn run(executor: &mut Executor, judge: &mut Judge, command: Command, grace_m
         Command::Reap => ("reap", "operator_reaps"),
         Command::ForeignEnd => ("foreign_end", "foreign_end"),
         Command::EditBriefs => ("edit_briefs", "briefs_edited"),
+        Command::Gc => ("gc", "operator_collects"),
     };
     executor.note(Trace::OPERATOR, || role.to_owned());
     executor.tally.count(Hazard::Behaviour(hazard));
@@ -64,10 +74,19 @@ pub fn run(executor: &mut Executor, judge: &mut Judge, command: Command, grace_m
             }
         }
         (Command::ForeignEnd | Command::EditBriefs, None) => {}
-        _ => {
+        (Command::Gc, _) => {
+            let policy = gc::Policy { older_than: Duration::ZERO, dry_run: false };
+            executor.start(Name::new(role), async move |io| {
+                gc::collect(io, &home(), policy).await.map(drop)
+            });
+        }
+        (_, run) => {
             let grace = Duration::from_millis(grace_ms);
+            // After a jump of the clock, a retry's id can sort before the old run's.
+            let name =
+                run.map_or("last".to_owned(), |run| disk[run].name.escape_ascii().to_string());
             let proc = executor.start(Name::new(role), async move |io| {
-                let run = home().find(io, "last").await?;
+                let run = home().find(io, &name).await?;
                 run.using(io, async |run| client(io, run, command, grace).await).await
             });
             if command == Command::Kill {

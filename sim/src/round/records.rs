@@ -1,6 +1,8 @@
 //! A run's files as an outside reader takes them. None of core's types or names is used, so a
 //! change to a published name or field fails the checks.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -58,6 +60,38 @@ pub struct Notice {
     pub run_id: String,
     pub status: String,
     pub outcome: String,
+}
+
+#[derive(Deserialize)]
+pub struct Delivery {
+    pub delivered: bool,
+    pub attempts: u32,
+}
+
+/// What each of the run's records says, in a few words.
+pub fn in_brief(disk: &Disk, run: Ino) -> BTreeMap<String, String> {
+    let summary = read::<Summary>(disk, run, SUMMARY).map(|it| it.result.unwrap_or(it.round_state));
+    let notice = read::<Delivery>(disk, run, NOTICE).map(|it| match it.delivered {
+        true => "delivered".to_owned(),
+        false => format!("attempt {}", it.attempts),
+    });
+    let of_run = [
+        (SUMMARY, summary),
+        (END, read::<End>(disk, run, END).map(|end| end.status)),
+        (KILL, disk.find(run, KILL).map(|_| "requested".to_owned())),
+        (NOTICE, notice),
+    ];
+    let legs = disk.find(run, LEGS).map(|dir| disk.leaves(dir)).unwrap_or_default();
+    let of_legs = legs.iter().filter(|leaf| leaf.0.ends_with(b".json")).map(|(name, file)| {
+        let state = parse::<LegRecord>(disk, *file)
+            .map_or("started".to_owned(), |leg| format!("{}, {}", leg.status, leg.harvest_state));
+        (format!("{LEGS}/{}", name.escape_ascii()), state)
+    });
+    of_run
+        .into_iter()
+        .filter_map(|(name, state)| Some((name.to_owned(), state?)))
+        .chain(of_legs)
+        .collect()
 }
 
 pub fn parse<T: DeserializeOwned>(disk: &Disk, file: Ino) -> Option<T> {

@@ -30,6 +30,9 @@ pub struct Scenario {
     pub legs: Vec<Leg>,
     #[serde(default)]
     pub operator: Vec<Act>,
+    /// Once the run is over, the operator retries it, and the faults aimed at steps strike again.
+    #[serde(default)]
+    pub retry: bool,
     #[serde(default)]
     pub faults: Vec<Fault>,
     pub expect: Option<Expected>,
@@ -91,6 +94,8 @@ pub enum Command {
     /// Another program makes the run terminal, with no claim and no sync.
     ForeignEnd,
     EditBriefs,
+    /// With no minimum age.
+    Gc,
 }
 
 fn distinct_legs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Leg>, D::Error> {

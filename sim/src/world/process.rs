@@ -196,6 +196,11 @@ impl std::ops::IndexMut<Proc> for Processes {
 }
 
 impl Processes {
+    /// How many there have ever been.
+    pub fn ever(&self) -> usize {
+        self.all.len()
+    }
+
     /// Zombies too.
     pub fn present(&self) -> impl Iterator<Item = Proc> {
         self.present.iter().copied()

@@ -29,6 +29,7 @@ use crate::world::{Event, Proc, World};
 macro_rules! invariants {
     ($($name:ident $id:literal $rule:literal)*) => {
         $(pub const $name: Invariant = Invariant { id: $id, rule: $rule };)*
+        pub const INVARIANTS: &[Invariant] = &[$($name,)*];
     };
 }
 

@@ -36,7 +36,9 @@ impl Judge<'_> {
     pub fn at_rest(&mut self, world: &World, tally: &Tally) -> Verdict {
         let disk = &world.disk;
         let run = self.run_dir(disk);
-        self.check_acceptance(run, tally)?;
+        if self.collected.is_none() {
+            self.check_acceptance(run, tally)?;
+        }
         if let Some(run) = run {
             let summary =
                 self.complete(disk).ok_or_else(|| I28.broken("the round never became complete"))?;
@@ -117,6 +119,7 @@ impl Judge<'_> {
         for truth in &mut self.legs {
             (truth.is_snapshot_current, truth.is_ambiguous) = (false, false);
         }
+        self.check_whole(disk)?;
         for (file, bytes) in &self.settled {
             let lasts = disk.has_durable_path(*file)
                 && disk.contents(*file).is_some_and(|now| now.bytes() == bytes);

@@ -142,6 +142,9 @@ impl Judge<'_> {
             self.run = Some(ino);
             return Ok(());
         }
+        if Some(ino) == self.run {
+            return self.on_collect(world, ino);
+        }
         let Some(run) = self.run_dir(disk).filter(|&run| disk.is_within(dir, run)) else {
             return Ok(());
         };

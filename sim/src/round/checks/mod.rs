@@ -2,6 +2,7 @@
 //!
 //! Nothing here calls core. A record is only ever a claim, to be compared with the truth.
 
+mod afterlife;
 mod ending;
 mod files;
 mod notices;
@@ -10,6 +11,8 @@ mod verdicts;
 
 use std::collections::BTreeSet;
 
+pub use afterlife::Past;
+use afterlife::{GC, RETRY};
 use files::Snapshot;
 use notices::Notices;
 use pinfold_core::effect::Exit;
@@ -23,6 +26,7 @@ use crate::world::{Event, Proc, World};
 macro_rules! invariants {
     ($($id:ident: $rule:literal,)*) => {
         $(const $id: Invariant = Invariant { id: stringify!($id), rule: $rule };)*
+        pub const INVARIANTS: &[Invariant] = &[$($id,)* GC, RETRY];
     };
 }
 
@@ -89,6 +93,8 @@ pub struct Judge<'a> {
     state: Ino,
     project: Ino,
     run: Option<Ino>,
+    /// The run's files when `gc` took it.
+    collected: Option<Vec<(Vec<u8>, Ino)>>,
     submitted: Option<Exit>,
     runner: Option<Proc>,
     reapers: Vec<Proc>,
@@ -132,10 +138,11 @@ impl<'a> Judge<'a> {
         Judge {
             scenario,
             legs: scenario.legs.iter().map(truth).collect(),
-            kin: vec![Kin::Stranger],
+            kin: vec![Kin::Stranger; world.processes.ever()],
             state: dir(project::STATE),
             project: dir(project::DIR),
             run: None,
+            collected: None,
             submitted: None,
             runner: None,
             reapers: Vec::new(),

@@ -5,7 +5,7 @@ use pinfold_core::leg::MARK_VARIABLE;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{I16, I17, I18, I25, I27, I28, I30, Judge, Kin, Truth};
+use super::{I16, I17, I18, I25, I27, I28, I30, Judge, Kin, RETRY, Truth};
 use crate::round::scenario::default_grace_ms;
 use crate::round::{project, records};
 use crate::script::{Action, Frame};
@@ -30,7 +30,9 @@ impl Judge<'_> {
             (_, "reaper") => Kin::Reaper,
             (_, "keeper") => {
                 let is_its = |truth: &Truth| process.name.about.as_deref() == Some(truth.label());
-                Kin::Keeper(self.legs.iter().position(is_its).expect("a keeper keeps a leg"))
+                let unwanted =
+                    || RETRY.broken(format!("{} keeps a leg that had delivered", process.name));
+                Kin::Keeper(self.legs.iter().position(is_its).ok_or_else(unwanted)?)
             }
             (Kin::Keeper(index), _) => Kin::Leg(index),
             _ => Kin::Notifier,
@@ -136,13 +138,13 @@ impl Judge<'_> {
                 truth.owes_successor =
                     self.runner.is_some_and(|runner| !world.processes[runner].is_alive());
             }
-            (Kin::Client, "submit") => self.submitted = process.exit(),
+            (Kin::Client, "submit" | "retry") => self.submitted = process.exit(),
             (Kin::Client, role @ ("wait" | "kill")) if process.exit() == Some(Exit::Code(0)) => {
                 let has_ended =
                     self.complete(&world.disk).and(self.file(&world.disk, records::END)).is_some();
                 require!(
                     I28,
-                    has_ended,
+                    has_ended || self.collected.is_some(),
                     "`{role}` returned before the run was terminal and complete"
                 );
             }

@@ -46,7 +46,9 @@ impl Judge<'_> {
         require!(
             I21,
             stated.is_none() || stated == real,
-            "leg {label} ended with {real:?}, not {stated:?}"
+            "leg {label} ended with {}, and its record says {}",
+            in_words(real),
+            in_words(stated)
         );
         let pgid = leader.map(|leader| leader.id.pid.0);
         require!(
@@ -68,7 +70,12 @@ impl Judge<'_> {
             "failed" | "killed" => true,
             _ => false,
         };
-        require!(I21, is_possible, "leg {label} cannot have {status}; it ended with {real:?}");
+        require!(
+            I21,
+            is_possible,
+            "leg {label} cannot have {status}; it ended with {}",
+            in_words(real)
+        );
         let due_ms = truth.began_ms + truth.leg.timeout_s * 1000;
         let is_undisturbed =
             self.scenario.faults.is_empty() && self.kills.is_empty() && !truth.is_too_loud();
@@ -171,12 +178,7 @@ impl Judge<'_> {
         truth: &Truth,
         record: &LegRecord,
     ) -> Verdict {
-        let (label, id) = (truth.label(), String::from_utf8_lossy(&disk[run].name));
-        let path = format!(
-            "{}/{}/leg-artifacts-{id}-{label}",
-            truth.leg.cwd_path(),
-            records::SCRATCH_PARENT
-        );
+        let path = truth.scratch_path(disk, run);
         let is_named = record.scratch_left.as_ref().is_some_and(|left| left.path == path);
         // An escapee may write to any scratch in its directory, at any time.
         let is_excused = self.legs.iter().any(|other| other.has_escapee);
@@ -204,6 +206,17 @@ impl Judge<'_> {
     }
 }
 
+impl Truth<'_> {
+    pub(super) fn scratch_path(&self, disk: &Disk, run: Ino) -> String {
+        let (cwd, id) = (self.leg.cwd_path(), String::from_utf8_lossy(&disk[run].name));
+        format!("{cwd}/{}/leg-artifacts-{id}-{}", records::SCRATCH_PARENT, self.label())
+    }
+}
+
+fn in_words(exit: Option<Exit>) -> String {
+    exit.map_or("no exit".to_owned(), |exit| exit.to_string())
+}
+
 fn check_aggregation(summary: &Summary, legs: &[LegRecord]) -> Verdict {
     let succeeded = legs.iter().filter(|leg| leg.status == "succeeded").count();
     let due = if succeeded == 0 {
@@ -213,11 +226,19 @@ fn check_aggregation(summary: &Summary, legs: &[LegRecord]) -> Verdict {
     } else {
         "completed"
     };
-    let stated = (summary.result.as_deref(), summary.legs_succeeded, summary.legs_total);
+    let stated = (
+        summary.result.as_deref().unwrap_or("nothing"),
+        summary.legs_succeeded,
+        summary.legs_total,
+    );
     require!(
         I26,
-        stated == (Some(due), succeeded, legs.len()),
-        "the summary says {stated:?} of a round that is {due}"
+        stated == (due, succeeded, legs.len()),
+        "the summary says {} ({} of {} legs) of a round that is {due} ({succeeded} of {})",
+        stated.0,
+        stated.1,
+        stated.2,
+        legs.len()
     );
     Ok(())
 }
