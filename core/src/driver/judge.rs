@@ -13,7 +13,7 @@ use crate::Result;
 use crate::durable;
 use crate::effect::{Errno, Fd};
 use crate::error::Context;
-use crate::forge::Forge;
+use crate::forge::{Forge, text};
 use crate::leg::agent::{Failure, FailureClass, Tokens};
 use crate::leg::site::{self, Stream};
 use crate::leg::{LegRecord, LegStatus};
@@ -250,6 +250,7 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         let (running, book) = (finished.running, &*self.book);
         let message =
             format!("{}\n\nIssue {}, lap {}.", book.request.title, book.number, book.laps);
+        let message = text::defang(&message);
         let conflict = book.work.conflict.as_ref();
         let commit =
             self.repo.commit(self.io, book.number, &running.start, conflict, &message).await?;

@@ -94,7 +94,7 @@ async fn enqueue<'a>(
     };
     let request = match forge.admit(io, number, &stage.label(&config.label_prefix)).await? {
         Admission::Trusted(request) => request,
-        Admission::Refused(why) => {
+        Admission::Refused(why) | Admission::Edited(why) => {
             life.audience.hear(News::Issue(number, &Error::invalid(why)));
             return Ok(Err(Outcome {
                 standing: Standing::FOR_PERSON,
@@ -261,15 +261,19 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         if self.book.unadmitted {
             let label = self.book.stage.label(&self.config.label_prefix);
             match self.forge.admit(self.io, self.book.number, &label).await? {
-                Admission::Trusted(request) => {
-                    (self.book.request, self.book.unadmitted) = (request, false);
-                    let waits = self.book.state().phase().is_none();
-                    self.book.reason = waits.then(|| "a person moved it here".to_owned());
+                Admission::Trusted(request) => self.book.request = request,
+                // The move counts, and the text stays as a writer last vouched for it.
+                Admission::Edited(_) => {}
+                Admission::Refused(why) => {
+                    self.book.reason = Some(why);
+                    return Ok(false);
                 }
-                Admission::Refused(why) => self.book.reason = Some(why),
             }
+            let waits = self.book.state().phase().is_none();
+            self.book.reason = waits.then(|| "a person moved it here".to_owned());
+            self.book.unadmitted = false;
         }
-        Ok(!self.book.unadmitted)
+        Ok(true)
     }
 
     /// A correction's text and the cursor that passes it go into the ledger in one write.

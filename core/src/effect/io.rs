@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::machine::Mailbox;
 use super::{
-    Answer, Effect, Errno, Fd, Launch, Lock, Meta, Open, Pid, Process, Realm, Reaped, Reply, Signal,
+    Answer, Effect, Errno, Fd, HttpRequest, HttpResponse, Launch, Lock, Meta, Open, Pid, Process,
+    Realm, Reaped, Reply, Signal,
 };
 use crate::leg::Assignment;
 use crate::mark::Mark;
@@ -180,6 +181,15 @@ impl Io {
     /// The read end, then the write end.
     pub async fn pipe(&self) -> Result<(Fd, Fd)> {
         ask!(self, Effect::Pipe, Answer::Pipe { read, write } => (read, write))
+    }
+
+    pub async fn http(&self, request: HttpRequest) -> std::result::Result<HttpResponse, String> {
+        let asked = ask!(self, Effect::Http(Box::new(request)), Answer::Http(reply) => reply);
+        asked.map_err(|errno| errno.to_string())?
+    }
+
+    pub async fn open_git_credential(&self) -> Result<Fd> {
+        ask!(self, Effect::OpenGitCredential, Answer::Fd(fd) => fd)
     }
 
     pub async fn own_pid(&self) -> Pid {

@@ -6,6 +6,7 @@
 
 mod errno;
 mod file;
+mod http;
 mod io;
 mod machine;
 mod process;
@@ -15,6 +16,7 @@ use std::ffi::OsString;
 
 pub use errno::Errno;
 pub use file::{Fd, FileId, FileKind, Lock, Meta, Open};
+pub use http::{HttpRequest, HttpResponse, Method};
 pub use io::Io;
 pub use machine::{Machine, Step, Ticket, concurrently};
 pub use process::{Exit, Identity, Launch, Pid, Process, Program, Realm, Reaped, Signal};
@@ -115,6 +117,11 @@ pub enum Effect {
     /// Gives `Pipe`.
     Pipe,
 
+    /// Gives `Http`. It waits, as `Wait` does, so other effects may be performed meanwhile.
+    Http(Box<HttpRequest>),
+    /// Gives the `Fd` of an `env_file` with which git sends the forge's token to the forge alone.
+    OpenGitCredential,
+
     /// Gives this process's `Pid`.
     OwnPid,
     /// Gives the `Realm` in which this process's pids mean something.
@@ -161,11 +168,17 @@ pub type Reply = Result<Answer, Errno>;
 pub enum Answer {
     Done,
     Time(Now),
-    Ready { fds: Vec<Fd>, now: Now },
+    Ready {
+        fds: Vec<Fd>,
+        now: Now,
+    },
     Number(u64),
     Flag(bool),
     Fd(Fd),
-    Pipe { read: Fd, write: Fd },
+    Pipe {
+        read: Fd,
+        write: Fd,
+    },
     Meta(Meta),
     Bytes(Vec<u8>),
     Names(Vec<OsString>),
@@ -175,4 +188,6 @@ pub enum Answer {
     Process(Process),
     Signals(Vec<Signal>),
     Reaped(Reaped),
+    /// The reply, or why there was none. The request may have been acted on all the same.
+    Http(Result<HttpResponse, String>),
 }

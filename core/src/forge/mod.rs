@@ -5,6 +5,9 @@
 
 pub mod local;
 
+pub mod hosted;
+pub mod text;
+
 use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
@@ -55,6 +58,8 @@ pub struct Request {
 pub enum Admission {
     /// Someone with write access set the label, on this text.
     Trusted(Request),
+    /// The same, but the text may have changed since. This says what to do about that.
+    Edited(String),
     /// Why work may not start, and what would let it.
     Refused(String),
 }
