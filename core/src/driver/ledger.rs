@@ -174,6 +174,8 @@ pub struct Work {
     pub pull: Option<PullNumber>,
     /// The commit on which the check command passed.
     pub checked: Option<Sha>,
+    /// Since when the forge's checks on `head` have been pending.
+    pub pending_since: Option<Timestamp>,
     pub approved: Option<Sha>,
     /// A commit and whether it was approved, until the forge shows that.
     pub unposted_verdict: Option<(Sha, bool)>,
@@ -361,6 +363,7 @@ impl Ledger {
     pub fn advance(&mut self, commit: Sha, reason: &str, now: Timestamp) {
         self.note(now, Event::Committed { commit: commit.clone(), reason: reason.to_owned() });
         (self.work.head, self.work.base, self.work.conflict) = (Some(commit), None, None);
+        self.work.pending_since = None;
     }
 
     pub fn take_correction(&mut self, text: String, now: Timestamp) {

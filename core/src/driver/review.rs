@@ -9,7 +9,7 @@ use super::turn::{Step, Turn};
 use crate::forge::{Checks, Forge, Merging, Proposal, Pull, PullNumber};
 use crate::mark::Mark;
 use crate::repo::{self, Conflict, Merge, Repo, Sha};
-use crate::{Error, Result};
+use crate::{Error, Result, time};
 
 const MAX_CONFLICTS: u32 = 5;
 /// A change that waits for a person is looked at once in this many polls.
@@ -32,10 +32,12 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         if self.config.check.is_some() && self.book.work.checked.as_ref() != Some(&head) {
             return Ok(Step::Run(Job::Check, Some(head)));
         }
-        let is_green = match self.forge.checks(self.io, &head).await? {
+        let checks = self.forge.checks(self.io, &head).await?;
+        self.book.work.pending_since.take_if(|_| checks != Checks::Pending);
+        let is_green = match checks {
             Checks::Green => true,
             Checks::None => self.config.check.is_some(),
-            Checks::Pending => return Ok(self.park("its checks are running", false).await),
+            Checks::Pending => return Ok(self.await_checks().await),
             Checks::Red(failures) => {
                 self.diagnose(&failures).await;
                 return Ok(Step::Again);
@@ -53,6 +55,16 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
                 Ok(self.park("it is approved, and waits to be merged", true).await)
             }
         }
+    }
+
+    /// A check that nothing will ever finish needs a person, though it is still followed.
+    async fn await_checks(&mut self) -> Step {
+        let now = self.io.now().await.wall;
+        let waited = time::between(*self.book.work.pending_since.get_or_insert(now), now);
+        if waited.as_secs() < self.config.script_timeout_seconds.into() {
+            return self.park("its checks are running", false).await;
+        }
+        self.park("its checks have been pending for longer than script_timeout", true).await
     }
 
     /// Follows whatever a person has done to the pull request.

@@ -2,7 +2,15 @@
 
 use std::ops::Range;
 
-use pulldown_cmark::{Event, LinkType, Options, Parser, Tag};
+use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd};
+
+/// Longer than the name of any language.
+const LANGUAGE_BYTES: usize = 20;
+/// Gitea shows nothing of what is inside these.
+const DROPPED_ELEMENTS: [&str; 11] = [
+    "audio", "frameset", "iframe", "noembed", "noframes", "noscript", "nostyle", "object", "rp",
+    "title", "video",
+];
 
 /// Characters that take no room on a page, so a person cannot have read what they spell.
 fn is_invisible(c: char) -> bool {
@@ -13,17 +21,39 @@ fn is_invisible(c: char) -> bool {
 }
 
 pub fn visible_line(text: &str) -> String {
-    text.replace(is_invisible, "")
+    // A browser ends lines with CR LF. Any other CR could write over its line in a terminal.
+    let lines = text.split("\r\n").map(|line| line.replace(is_invisible, ""));
+    lines.collect::<Vec<_>>().join("\r\n")
 }
 
 /// Markdown without what its rendering hides: comments, tags, images' alternative text, links'
-/// titles, and link definitions. Code is shown as it is, and so is kept as it is.
+/// titles, link definitions, notes on a code fence, and cells past a table's last column.
+/// Code is shown as it is, and so is kept as it is.
 pub fn visible_markdown(source: &str) -> String {
     let mut edits: Vec<(Range<usize>, String)> = Vec::new();
     // Footnotes stay off, so that an unused one is a definition like any other.
-    let mut events = Parser::new_ext(source, Options::ENABLE_TABLES).into_offset_iter();
-    for (event, range) in &mut events {
+    let mut cells_end = 0;
+    for (event, mut range) in Parser::new_ext(source, Options::ENABLE_TABLES).into_offset_iter() {
         let shown = match event {
+            Event::End(TagEnd::TableCell) => {
+                cells_end = range.end;
+                continue;
+            }
+            Event::End(TagEnd::TableRow) => {
+                // The cells that fill out a short row lie past its line.
+                range = cells_end..line_end(source, range.start).max(cells_end);
+                if !source[range.clone()].contains(char::is_alphanumeric) {
+                    continue;
+                }
+                "|".to_owned()
+            }
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) => {
+                range.end = line_end(source, range.start);
+                let notes = source[range.clone()].trim_start().trim_start_matches(['`', '~']);
+                range.start = range.end - notes.len();
+                let language = notes.split_whitespace().next();
+                language.filter(|name| name.len() <= LANGUAGE_BYTES).unwrap_or_default().to_owned()
+            }
             Event::Start(Tag::HtmlBlock) | Event::InlineHtml(_) => {
                 without_tags(&source[range.clone()])
             }
@@ -44,15 +74,67 @@ pub fn visible_markdown(source: &str) -> String {
         edits.push((range, shown));
     }
     edits.extend(unrendered(source).into_iter().map(|range| (range, String::new())));
+    visible_line(&edited(source, edits)).trim().to_owned()
+}
+
+/// Markdown without what Gitea alone hides: front matter, a heading's attributes, and the contents
+/// of some elements.
+pub fn without_what_gitea_drops(source: &str) -> String {
+    let source = after_front_matter(source);
+    let (lower, mut edits, mut dropped_to) = (source.to_ascii_lowercase(), Vec::new(), 0);
+    for (event, range) in Parser::new_ext(source, Options::ENABLE_TABLES).into_offset_iter() {
+        let text = &lower[range.clone()];
+        match event {
+            Event::Start(Tag::Heading { .. }) => {
+                let end = text.trim_end_matches([' ', '\t', '\r', '\n', '#', '=', '-']).len();
+                let start = text.find('{').filter(|&start| {
+                    text[..end].ends_with('}') && text[start..end].contains(['=', '#', '.'])
+                });
+                edits.extend(start.map(|start| range.start + start..range.start + end));
+            }
+            Event::Html(_) | Event::InlineHtml(_) => {
+                for start in text.match_indices('<').map(|(at, _)| range.start + at) {
+                    let name = lower[start + 1..].split(|c: char| !c.is_alphanumeric()).next();
+                    let name = name.filter(|name| DROPPED_ELEMENTS.contains(name));
+                    if let Some(name) = name.filter(|_| start >= dropped_to) {
+                        // To its last end, since they nest and an end may be written in code.
+                        let close = format!("</{name}>");
+                        let end = lower[start..].rfind(&close).map(|at| start + at + close.len());
+                        dropped_to = end.unwrap_or(source.len());
+                        edits.push(start..dropped_to);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    edited(source, edits.into_iter().map(|range| (range, String::new())).collect())
+}
+
+fn after_front_matter(source: &str) -> &str {
+    let is_rule = |line: &str| line.trim().len() >= 3 && line.trim().bytes().all(|b| b == b'-');
+    let mut lines = source.split_inclusive('\n');
+    let Some(first) = lines.next().filter(|line| is_rule(line)) else { return source };
+    let mut end = first.len();
+    let closing = lines.inspect(|line| end += line.len()).find(|line| is_rule(line));
+    if closing.is_some() && source[..end].contains([':', '#']) { &source[end..] } else { source }
+}
+
+fn line_end(source: &str, from: usize) -> usize {
+    source[from..].find(['\r', '\n']).map_or(source.len(), |length| from + length)
+}
+
+/// Of edits that overlap, the first is made, and what the others cover is left out.
+fn edited(source: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
     edits.sort_by_key(|(range, _)| (range.start, usize::MAX - range.end));
     let (mut shown, mut done) = (String::new(), 0);
     for (range, replacement) in edits {
         if range.start >= done {
             shown.extend([&source[done..range.start], &replacement]);
-            done = range.end;
         }
+        done = done.max(range.end);
     }
-    visible_line(&(shown + &source[done..])).trim().to_owned()
+    shown + &source[done..]
 }
 
 /// Lines that gave the parser nothing to show. They are link definitions, repeated ones included.
@@ -148,6 +230,8 @@ mod tests {
             "[seen][x] end\n\n[x]: a \"HIDDEN\"",
             "seen\n\n[//]: # (first)\n[//]: # (HIDDEN)\n\nend",
             "seen\n\n> [//]: # (HIDDEN)\n\nend",
+            "|a|\n|-|\n|seen|HIDDEN|\n|end|",
+            "> ```rust HIDDEN\n> seen\n> ```\n\nend",
         ] {
             let shown = visible_markdown(source);
             assert!(
@@ -159,8 +243,23 @@ mod tests {
     }
 
     #[test]
+    fn what_gitea_alone_hides_is_removed() {
+        for source in [
+            "---\ngitea: none\nx: HIDDEN\n---\nseen end",
+            "# seen {title=\"HIDDEN\"}\nend",
+            "seen <TITLE>HIDDEN</title> end",
+            "seen end <object>\n\nHIDDEN",
+        ] {
+            let shown = without_what_gitea_drops(source);
+            let words: Vec<&str> = shown.split_whitespace().filter(|&word| word != "#").collect();
+            assert_eq!(words, ["seen", "end"]);
+        }
+    }
+
+    #[test]
     fn what_a_page_shows_is_kept() {
-        let source = "# Title\n\n- [ ] use `<!-- this -->`, 1 < 2\n\n```html\n<b>x</b>\n\n[a]: b\n```\n\n[docs](https://example.com)";
+        let source = "# Title\n\n- [ ] use `<!-- this -->`, 1 < 2\n\n```html\n<b>x</b>\n\n[a]: b\n```\n\n[docs](https://example.com)\r\n\n|a|b|\n|-|-|\n|1|\n|2|3|\n\n## fn main() {}";
+        assert_eq!(without_what_gitea_drops(source), source);
         assert_eq!(visible_markdown(source), source);
     }
 

@@ -60,10 +60,10 @@ impl From<CheckRun> for Finding {
 
 impl Hosted {
     pub(super) async fn read_checks(&self, io: &Io, commit: &Sha) -> Result<Checks> {
-        let mut statuses: Vec<Status> = self
-            .client
-            .pages(io, &self.url(format_args!("/commits/{commit}/statuses")), None)
-            .await?;
+        // Gitea's default order is by whole seconds, so its pages could overlap. This is oldest first.
+        let order = if self.remote.dialect == Dialect::Gitea { "?sort=highestindex" } else { "" };
+        let url = self.url(format_args!("/commits/{commit}/statuses{order}"));
+        let mut statuses: Vec<Status> = self.client.pages(io, &url, None).await?;
         statuses.sort_by_key(|status| status.id);
         let by_context = |status: Status| match self.remote.dialect {
             Dialect::GitHub => (status.context.to_lowercase(), status),

@@ -3,6 +3,7 @@
 
 mod checks;
 mod client;
+mod gitea;
 mod issues;
 mod pulls;
 mod trust;
@@ -19,7 +20,7 @@ use super::{
     Remark,
 };
 use crate::Result;
-use crate::effect::Io;
+use crate::effect::{Io, Turnstile};
 use crate::repo::Sha;
 use crate::time::Instant;
 
@@ -75,6 +76,8 @@ pub struct Hosted {
     label_ids: RefCell<BTreeMap<String, u64>>,
     /// When each commit that still has no checks was first asked about.
     unchecked_since: RefCell<BTreeMap<Sha, Instant>>,
+    /// Or two changes could both find the base unmoved, and be merged without being checked together.
+    one_merge_at_a_time: Turnstile,
 }
 
 impl Hosted {
@@ -86,6 +89,7 @@ impl Hosted {
             login: RefCell::default(),
             label_ids: RefCell::default(),
             unchecked_since: RefCell::default(),
+            one_merge_at_a_time: Turnstile::default(),
         }
     }
 

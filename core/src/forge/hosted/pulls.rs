@@ -82,8 +82,11 @@ impl Hosted {
         for Review { comment, state, dismissed } in self.client.pages(io, &url, None).await? {
             let asks =
                 matches!(state.as_str(), "CHANGES_REQUESTED" | "REQUEST_CHANGES") && !dismissed;
-            if asks && comment.id > after && self.is_writer(io, &mut writers, &comment.user).await?
-            {
+            let id = match self.remote.dialect {
+                Dialect::Gitea if asks => self.submission(io, number, comment.id).await?,
+                _ => comment.id,
+            };
+            if asks && id > after && self.is_writer(io, &mut writers, &comment.user).await? {
                 let url = format!("{url}/{}/comments", comment.id.0);
                 let on_lines: Vec<Comment> = match self.remote.dialect {
                     Dialect::GitHub => self.client.pages(io, &url, None).await?,
@@ -91,7 +94,7 @@ impl Hosted {
                         self.client.get(io, &url).await?.json::<Option<_>>()?.unwrap_or_default()
                     }
                 };
-                remarks.push(change_request(&comment, &on_lines));
+                remarks.push(Remark { id, ..change_request(&comment, &on_lines) });
             }
         }
         remarks.sort_by_key(|remark| remark.id);
@@ -112,6 +115,10 @@ impl Hosted {
             io.wait(Vec::new(), Some(until)).await;
             return Ok(Merging::NotYet);
         }
+        self.one_merge_at_a_time.pass(io, self.try_merging(io, pull, commit)).await
+    }
+
+    async fn try_merging(&self, io: &Io, pull: PullNumber, commit: &Sha) -> Result<Merging> {
         let style =
             if self.remote.merge_method == MergeMethod::Squash { "squash" } else { "merge" };
         // Gitea ignores GitHub's name for the pin, and then merges whatever is there.
@@ -121,6 +128,10 @@ impl Hosted {
         };
         let url = self.url(format_args!("/pulls/{}/merge", pull.0));
         for _ in 0..MERGE_TRIES {
+            if self.remote.dialect == Dialect::Gitea && self.is_behind_base(io, commit).await? {
+                let is_merged = self.read_pull(io, pull).await?.merged_at.is_some();
+                return Ok(if is_merged { Merging::Merged } else { Merging::NotYet });
+            }
             let reply = self.client.send(io, method, &url, &body).await?;
             if !matches!(reply.status, 403 | 405 | 409 | 422) {
                 self.unchecked_since.borrow_mut().remove(commit);

@@ -42,12 +42,7 @@ impl Hosted {
                         Some("admin" | "write")
                     )
             }
-            // Only an administrator may ask for another's permission, but a writer may ask this.
-            Dialect::Gitea => {
-                let writers: Vec<User> =
-                    self.client.get(io, &self.url("/assignees")).await?.json()?;
-                writers.iter().any(|writer| writer.login == *login)
-            }
+            Dialect::Gitea => self.is_known_to_write(io, login).await?,
         };
         known.0.insert(login.clone(), answer);
         Ok(answer)
@@ -72,25 +67,36 @@ impl Hosted {
         if !self.is_writer(io, writers, &labelling.actor).await? {
             let who = &labelling.actor.login;
             return Ok(Admission::Refused(format!(
-                "`{label}` was set by {who}, who has no write access"
+                "`{label}` was set by {who}, who is not known to have write access"
             )));
         }
         // Only its author and writers can edit an issue.
-        let is_as_labelled = self.is_writer(io, writers, &issue.user).await?
-            || !history[at..].iter().any(HistoryEvent::changed_title)
-                && !self.may_have_been_edited(io, &issue, labelling.created_at).await?;
-        if !is_as_labelled {
-            return Ok(Admission::Edited(format!(
+        let is_edited = if self.is_writer(io, writers, &issue.user).await? {
+            Some(false)
+        } else if history[at..].iter().any(HistoryEvent::changed_title) {
+            Some(true)
+        } else {
+            self.may_have_been_edited(io, &issue, labelling.created_at).await?
+        };
+        let body = match self.remote.dialect {
+            Dialect::GitHub => issue.body,
+            Dialect::Gitea => text::without_what_gitea_drops(&issue.body),
+        };
+        Ok(match is_edited {
+            Some(false) => Admission::Trusted(Request {
+                title: text::visible_line(&issue.title),
+                body: text::visible_markdown(&body),
+            }),
+            Some(true) => Admission::Edited(format!(
                 "its author may have changed it since `{label}` was set; read it, then remove that label and set it again"
-            )));
-        }
-        Ok(Admission::Trusted(Request {
-            title: text::visible_line(&issue.title),
-            body: text::visible_markdown(&issue.body),
-        }))
+            )),
+            None => Admission::Edited(format!(
+                "its author has no write access, and the forge does not say whether they changed it since `{label}` was set; file it again under your own name"
+            )),
+        })
     }
 
-    async fn history(&self, io: &Io, number: IssueNumber) -> Result<Vec<HistoryEvent>> {
+    pub(super) async fn history(&self, io: &Io, number: IssueNumber) -> Result<Vec<HistoryEvent>> {
         match self.remote.dialect {
             Dialect::GitHub => {
                 self.client
@@ -108,24 +114,24 @@ impl Hosted {
         }
     }
 
-    /// An edit to the body leaves no event on either forge.
+    /// An edit to the body leaves no event on either forge. `None` if the forge keeps that from us.
     async fn may_have_been_edited(
         &self,
         io: &Io,
         issue: &WireIssue,
         since: Timestamp,
-    ) -> Result<bool> {
+    ) -> Result<Option<bool>> {
         if self.remote.dialect == Dialect::Gitea {
-            return Ok(issue.updated_at > since);
+            return self.was_revised(io, issue.number, since).await;
         }
         let (owner, name) = self.remote.repo.split_once('/').unwrap_or_default();
         let query = json!({"query": LAST_EDIT, "variables": {"owner": owner, "name": name, "number": issue.number}});
         let url = format!("{}/graphql", self.remote.api_url().trim_end_matches("/v3"));
         let reply: Value = self.client.send(io, Method::Post, &url, &query).await?.json()?;
         match reply["data"]["repository"]["issue"].get("lastEditedAt") {
-            Some(Value::Null) => Ok(false),
+            Some(Value::Null) => Ok(Some(false)),
             Some(Value::String(time)) => {
-                Ok(!time.parse().is_ok_and(|edited: Timestamp| edited < since))
+                Ok(Some(!time.parse().is_ok_and(|edited: Timestamp| edited < since)))
             }
             _ => Err(Error::unavailable(format!(
                 "the forge does not say when issue {} was edited",

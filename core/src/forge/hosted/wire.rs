@@ -140,6 +140,11 @@ pub struct CheckOutput {
 /// From GitHub's `events`, or Gitea's `timeline`.
 #[derive(Debug, Deserialize)]
 pub struct HistoryEvent {
+    #[serde(default)]
+    pub id: CommentId,
+    /// On Gitea, the review that it belongs to.
+    #[serde(default)]
+    pub review_id: CommentId,
     #[serde(alias = "type")]
     pub event: String,
     #[serde(default, alias = "user", deserialize_with = "or_default")]
