@@ -15,6 +15,7 @@ mod examples;
 mod fixture;
 mod forge;
 mod gc;
+mod github;
 mod harvest_caps;
 mod harvest_races;
 mod hostile_files;
