@@ -37,7 +37,10 @@ pub fn describe(ledger: &Ledger, config: &Config) -> String {
             fenced(&clip(feedback, QUOTED_BYTES)).trim_end()
         );
     }
-    let correct = format!("send a correction with `pinfold issue correct {number} TEXT`");
+    let correct = match config.forge.hosting {
+        Some(_) => "comment `/pinfold TEXT` on the issue with a correction".to_owned(),
+        None => format!("send a correction with `pinfold issue correct {number} TEXT`"),
+    };
     let relabel = format!("set a label such as `{}`", Stage::Ready.label(&config.label_prefix));
     let resume = match state {
         _ if trouble.is_some() => "fix that; the driver keeps trying".to_owned(),

@@ -12,6 +12,7 @@ use crate::forge::IssueNumber;
 use crate::{Error, Result, command, durable};
 
 const TIMEOUT: Duration = Duration::from_secs(1800);
+const LOOK_TIMEOUT: Duration = Duration::from_secs(60);
 const PREDECESSOR_TRIES: usize = 1200;
 const PREDECESSOR_RETRY: Duration = Duration::from_millis(50);
 
@@ -52,11 +53,17 @@ pub const LOCATING_VARIABLES: [&str; 10] = [
     "GIT_WORK_TREE",
 ];
 
+/// Inherited, these would have git write the token to a trace.
+const TRACING_VARIABLES: [&str; 3] =
+    ["GIT_TRACE_REDACT", "GIT_TRACE2_CONFIG_PARAMS", "GIT_TRACE2_ENV_VARS"];
+
 /// Where the base comes from and branches go.
 #[derive(Clone, Debug)]
 pub enum Origin {
     /// The operator's own checkout.
     Checkout(String),
+    /// A URL on the forge that the world has a token for.
+    Remote(String),
 }
 
 pub struct Git {
@@ -73,6 +80,7 @@ pub struct Call<'a> {
     git: &'a Git,
     launch: Launch,
     verb: String,
+    needs_token: bool,
 }
 
 impl Call<'_> {
@@ -83,14 +91,19 @@ impl Call<'_> {
 
     /// The exit code, standard output and standard error.
     pub async fn outcome(self, io: &Io) -> Result<(i32, String, String)> {
-        let Call { git, launch, verb } = self;
+        let Call { git, launch, verb, needs_token } = self;
         // Git outlives a killed driver, as it must to leave a checkout whole. Its standard input
         // carries a lock, by which the next driver waits for it.
         let lock =
             io.open(Fd::ROOT, git.lock_path(), Open::Append).await.doing("open git's lock")?;
         let running = async {
             io.lock(lock, Lock::Share).await?;
-            command::run(io, Launch { stdin: Some(lock), ..launch }, TIMEOUT).await
+            let launch = Launch { stdin: Some(lock), ..launch };
+            if needs_token {
+                run_with_token(io, launch, TIMEOUT).await
+            } else {
+                command::run(io, launch, TIMEOUT).await
+            }
         };
         let finished = io.with(lock, running).await.doing(format_args!("run git {verb}"))?;
         let [out, err] =
@@ -125,6 +138,18 @@ impl Call<'_> {
     }
 }
 
+async fn run_with_token(
+    io: &Io,
+    mut launch: Launch,
+    timeout: Duration,
+) -> Result<command::Finished<2>, Errno> {
+    launch.unset.extend(TRACING_VARIABLES.map(str::to_owned));
+    // Empty, it stops git from asking any program for a password when the token is refused.
+    launch.set.push(("GIT_ASKPASS".to_owned(), String::new()));
+    let token = io.open_git_credential().await?;
+    io.with(token, command::run(io, Launch { env_file: Some(token), ..launch }, timeout)).await
+}
+
 fn failed(verb: &str, why: &str) -> Error {
     Error::unavailable(format!("git {verb} failed: {}", &why[..why.floor_char_boundary(2000)]))
 }
@@ -152,7 +177,7 @@ impl Git {
             set: VARIABLES.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
             ..Launch::new(Program::Command { path: self.program.clone(), args: words }, cwd)
         };
-        Call { git: self, launch, verb: args[0].to_owned() }
+        Call { git: self, launch, verb: args[0].to_owned(), needs_token: false }
     }
 
     /// In the private repository.
@@ -162,12 +187,32 @@ impl Git {
 
     /// `verb` is `fetch` or `push`.
     fn call_origin(&self, verb: &str, options: &[&str], refspecs: &[&str]) -> Call<'_> {
-        let Origin::Checkout(path) = &self.origin;
+        let path = match &self.origin {
+            Origin::Checkout(path) => path,
+            Origin::Remote(url) => {
+                let args = [&[verb, "--quiet"], options, &["--", url], refspecs].concat();
+                return Call { needs_token: true, ..self.call(&args) };
+            }
+        };
         // The far end of a local transport does not inherit our settings.
         let settings = SETTINGS.map(|setting| format!("-c '{setting}'")).join(" ");
         let service = if verb == "fetch" { "upload-pack" } else { "receive-pack" };
         let far_end = format!("--{service}=git {settings} {service}");
         self.call(&[&[verb, "--quiet", &far_end], options, &["--", path], refspecs].concat())
+    }
+
+    /// Whether git can reach `url` with the token, and finds the base there. It writes nothing.
+    pub async fn finds_base_at(&self, io: &Io, url: &str) -> Result<bool> {
+        let base = format!("refs/heads/{}", self.base);
+        let launch = self.call_in("/", &["ls-remote", "--exit-code", "--", url, &base]).launch;
+        let finished = run_with_token(io, launch, LOOK_TIMEOUT).await.doing("run git ls-remote")?;
+        match finished.exit {
+            Some(Exit::Code(code @ (0 | 2))) => Ok(code == 0),
+            Some(_) => {
+                Err(failed("ls-remote", String::from_utf8_lossy(&finished.outputs[1]).trim()))
+            }
+            None => Err(failed("ls-remote", "it did not finish")),
+        }
     }
 
     pub(super) async fn tree_of(&self, io: &Io, commit: &str) -> Result<Sha> {

@@ -36,10 +36,13 @@ pub fn main() -> ExitCode {
     match Cli::try_parse_from(&words) {
         Ok(Cli { json, command }) => {
             let format = if json { Format::Json } else { Format::Text };
-            if matches!(command, Command::Driver(_)) {
-                forget_locating_variables();
-            }
-            format.deliver(Os::new().run(async |io| dispatch(io, command, format).await))
+            format.deliver(match command {
+                Command::Driver(command) => {
+                    forget_locating_variables();
+                    driver::run(command, format)
+                }
+                command => Os::new().run(async |io| dispatch(io, command, format).await),
+            })
         }
         Err(usage) if usage.use_stderr() && words.iter().any(|word| word == "--json") => {
             let text = usage.render().to_string();
@@ -81,7 +84,7 @@ async fn dispatch(io: &Io, command: Command, format: Format) -> Result<Report> {
             rounds::accepted(io, rounds::restart(io, &args).await?, format).await
         }
         Command::Gc(args) => gc::gc(io, &args, format).await,
-        Command::Driver(command) => driver::dispatch(io, command, format).await,
+        Command::Driver(_) => unreachable!("it chooses its own world, and `main` has run it"),
         // Standard output is the protocol's, so not even --json adds to it.
         Command::Mcp => mcp::serve().map(|()| Format::Text.report(&(), |()| Vec::new())),
         Command::Completions { shell } => Ok(completions(shell, format)),

@@ -1,22 +1,28 @@
 //! Answers core's effects with Linux system calls. There is no policy here, and no retry.
 
+mod access;
 mod clock;
+mod exchange;
 mod files;
 mod procfs;
 mod run;
 mod signals;
 mod spawn;
+mod token;
 
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 
 use pinfold_core::effect::{Answer, Effect, Errno, Fd, Launch, Pid, Reaped, Reply};
 use pinfold_core::time::Instant;
 use rustix::process::{self, PidfdFlags};
 
+pub use access::Access;
 pub use signals::await_child;
 pub use spawn::{INTERNAL_COMMAND, name_process};
+pub use token::Token;
 
 /// The world as one process sees it. It owns the descriptors that it has handed out.
 #[derive(Default)]
@@ -24,11 +30,17 @@ pub struct Os {
     open: Vec<Option<File>>,
     /// Spawned, and not yet reaped.
     children: Vec<Pid>,
+    access: Option<Arc<Access>>,
 }
 
 impl Os {
     pub fn new() -> Os {
         Os::default()
+    }
+
+    /// One that can reach a forge. Its children inherit no variable that holds a token.
+    pub fn with_access(access: Access) -> Os {
+        Os { access: Some(Arc::new(access)), ..Os::default() }
     }
 
     /// Closes what is still open. A process that lives on must reap the children that this gives.
@@ -75,6 +87,9 @@ impl Os {
                 Answer::Pipe { read: self.keep(read.into()), write: self.keep(write.into()) }
             }
 
+            Effect::Http(request) => self.begin(*request).map(|begun| self.finish(&begun))?,
+            Effect::OpenGitCredential => self.adopt(self.access()?.git_credential()?),
+
             Effect::OwnPid => Answer::Pid(procfs::from_raw(process::getpid())),
             Effect::Realm => Answer::Realm(procfs::realm()?),
             Effect::Supervise => self.adopt(signals::supervise()?),
@@ -91,6 +106,10 @@ impl Os {
             Effect::Signal { pinned, signal } => done(signals::send(self.borrow(pinned)?, signal)?),
             Effect::SignalGroup { group, signal } => done(signals::send_to_group(group, signal)?),
         })
+    }
+
+    fn access(&self) -> io::Result<&Arc<Access>> {
+        self.access.as_ref().ok_or(rustix::io::Errno::NOKEY.into())
     }
 
     fn spawn(&mut self, launch: &Launch) -> io::Result<Pid> {

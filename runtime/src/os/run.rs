@@ -6,12 +6,15 @@
 use pinfold_core::effect::{Answer, Effect, Fd, Io, Machine, Step, Ticket};
 use pinfold_core::time::Instant;
 
+use super::exchange::Exchange;
 use super::{Os, clock, errno, files};
 
 struct Waiter {
     ticket: Ticket,
     fds: Vec<Fd>,
     until: Option<Instant>,
+    /// What it is answered with, if not with what is ready.
+    exchange: Option<Exchange>,
 }
 
 impl Os {
@@ -24,8 +27,15 @@ impl Os {
                     for_disk.push((ticket, effect));
                 }
                 Step::Perform(ticket, Effect::Wait { fds, until }) => {
-                    waiters.push(Waiter { ticket, fds, until })
+                    waiters.push(Waiter { ticket, fds, until, exchange: None })
                 }
+                Step::Perform(ticket, Effect::Http(request)) => match self.begin(*request) {
+                    Ok(begun) => {
+                        let fds = vec![begun.ended];
+                        waiters.push(Waiter { ticket, fds, until: None, exchange: Some(begun) });
+                    }
+                    Err(error) => machine.handle_reply(ticket, Err(errno(error))),
+                },
                 Step::Perform(ticket, effect) => machine.handle_reply(ticket, self.perform(effect)),
                 Step::Blocked => {
                     assert!(
@@ -45,7 +55,12 @@ impl Os {
     }
 
     /// Answers every waiter that can be answered.
-    fn wake<T>(&self, machine: &mut Machine<'_, T>, waiters: &mut Vec<Waiter>, may_block: bool) {
+    fn wake<T>(
+        &mut self,
+        machine: &mut Machine<'_, T>,
+        waiters: &mut Vec<Waiter>,
+        may_block: bool,
+    ) {
         if waiters.is_empty() {
             return;
         }
@@ -61,7 +76,10 @@ impl Os {
                 }
                 waiter.fds.retain(|fd| ready.contains(fd));
             }
-            let answer = Answer::Ready { fds: std::mem::take(&mut waiter.fds), now };
+            let answer = match &waiter.exchange {
+                Some(exchange) => self.finish(exchange),
+                None => Answer::Ready { fds: std::mem::take(&mut waiter.fds), now },
+            };
             machine.handle_reply(
                 waiter.ticket,
                 polled.as_ref().map(|_| answer).map_err(|&errno| errno),

@@ -84,6 +84,9 @@ pub fn spawn(os: &Os, launch: &Launch) -> io::Result<Pid> {
 
 fn environment(os: &Os, launch: &Launch) -> io::Result<Vec<CString>> {
     let mut variables: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
+    if let Some(access) = &os.access {
+        variables.retain(|name, value| !access.withholds(name, value));
+    }
     for key in &launch.unset {
         variables.remove(OsStr::new(key));
     }

@@ -1,5 +1,6 @@
 //! `pinfold.toml`, with its defaults filled in.
 
+mod forge;
 mod schema;
 mod table;
 
@@ -10,9 +11,10 @@ use serde::Serialize;
 use super::ledger::Spend;
 use super::schedule::Policy;
 use super::state::Phase;
+use crate::Result;
+use crate::forge::hosted::Remote;
 use crate::money::Money;
 use crate::round::load::{self, Choice, Place};
-use crate::{Error, Result};
 
 pub const FILE_NAME: &str = "pinfold.toml";
 pub const MAX_BYTES: usize = 1 << 20;
@@ -46,10 +48,16 @@ pub struct ForgeConfig {
     pub kind: ForgeKind,
     pub base: String,
     pub poll: Duration,
-    pub url: Option<String>,
     /// `owner/name`.
     pub repo: Option<String>,
-    pub token: Option<TokenSource>,
+    /// `None` on the local forge.
+    pub hosting: Option<Hosting>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hosting {
+    pub remote: Remote,
+    pub token: TokenSource,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -63,23 +71,16 @@ pub enum ForgeKind {
 impl ForgeKind {
     pub const NAMED: [(&str, ForgeKind); 3] =
         [("local", ForgeKind::Local), ("github", ForgeKind::Github), ("gitea", ForgeKind::Gitea)];
-
-    pub fn check_supported(self) -> Result<()> {
-        match self {
-            ForgeKind::Local => Ok(()),
-            ForgeKind::Github | ForgeKind::Gitea => {
-                Err(Error::invalid("this pinfold has no hosted forge").hint("use `local`"))
-            }
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TokenSource {
     /// The name of an environment variable.
     Variable(String),
-    /// A command that prints it.
-    Command(String),
+    /// The words of a command that prints it. There is at least one.
+    Command(Vec<String>),
+    /// The login that GitHub's own CLI has for this host.
+    Gh { host: String },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::table::{Document, Field, Section};
-use super::{Budget, Config, ForgeConfig, ForgeKind, MergePolicy, PhaseConfig, TokenSource};
+use super::{Budget, Config, MergePolicy, PhaseConfig, forge};
 use crate::Result;
 use crate::driver::schedule::{Policy, QueueStrategy, SchedulingModel};
 use crate::driver::state::Phase;
@@ -12,8 +12,6 @@ use crate::money::Money;
 use crate::round::load::{AgentSpec, Choice, Place};
 
 const SECTIONS: &[&str] = &["forge", "pipeline", "budget", "phase", "director"];
-const FORGE: &[&str] =
-    &["kind", "base", "poll_seconds", "url", "repo", "token_env", "token_command"];
 const PIPELINE: &[&str] = &[
     "label_prefix",
     "merge",
@@ -38,7 +36,7 @@ const MAX_PREFIX_CHARS: usize = 50 - "review".len();
 
 fn home_of(key: &str) -> Option<&'static str> {
     let homes = [
-        ("forge", FORGE),
+        ("forge", forge::KEYS),
         ("pipeline", PIPELINE),
         ("budget", BUDGET),
         ("phase.default", PHASE),
@@ -49,7 +47,7 @@ fn home_of(key: &str) -> Option<&'static str> {
 
 pub(super) fn config(document: &Document<'_>) -> Result<Config> {
     let root = document.root(SECTIONS, home_of)?;
-    let forge = forge(&root.section("forge", FORGE, home_of)?)?;
+    let forge = forge::read(&root.section("forge", forge::KEYS, home_of)?)?;
     let pipeline = root.section("pipeline", PIPELINE, home_of)?;
     let (phases, caps) = phases(&root.section("phase", PHASES, home_of)?)?;
     director(&root.section("director", DIRECTOR, home_of)?)?;
@@ -91,51 +89,6 @@ fn label_prefix(field: &Field<'_>) -> Result<String> {
         "use up to {MAX_PREFIX_CHARS} characters on one line, with no comma or leading space"
     );
     field.text_that(fits, "the start of a label", &hint)
-}
-
-fn forge(section: &Section<'_>) -> Result<ForgeConfig> {
-    let kind = section.read("kind", |field| {
-        let kind = field.one_of(&ForgeKind::NAMED)?;
-        kind.check_supported().map(|()| kind).map_err(|error| field.place.blame(error))
-    })?;
-    let kind = kind.unwrap_or(ForgeKind::Local);
-    let hosted = ["url", "token_env", "token_command"].iter().find_map(|name| section.get(name));
-    if let Some(field) = hosted.filter(|_| kind == ForgeKind::Local) {
-        return Err(field.place.refuse("the local forge has no use for it", "remove it"));
-    }
-    let owned = |field: &Field<'_>| field.text().map(str::to_owned);
-    let token = match section.either(["token_env", "token_command"])? {
-        [Some(name), _] => Some(TokenSource::Variable(owned(&name)?)),
-        [_, Some(command)] => Some(TokenSource::Command(owned(&command)?)),
-        [None, None] => None,
-    };
-    let base = section.read("base", |field| {
-        field.text_that(is_base, "a branch's name", "give the bare name, such as \"main\"")
-    })?;
-    let usual_poll = if kind == ForgeKind::Local { 1 } else { 30 };
-    let poll = section.read("poll_seconds", seconds)?.unwrap_or(usual_poll);
-    Ok(ForgeConfig {
-        kind,
-        base: base.unwrap_or("main".into()),
-        poll: Duration::from_secs(poll.into()),
-        url: section.read("url", owned)?,
-        repo: section.read("repo", owned)?,
-        token,
-    })
-}
-
-/// The rules of git-check-ref-format(1), and nothing that reads as an option or as a refspec's sign.
-fn is_base(name: &str) -> bool {
-    let is_part =
-        |part: &str| !part.is_empty() && !part.starts_with('.') && !part.ends_with(".lock");
-    name.len() <= 255
-        && name.split('/').all(is_part)
-        && !["@", "HEAD"].contains(&name)
-        && !["-", "+", "refs/"].iter().any(|start| name.starts_with(start))
-        && !name.ends_with('.')
-        && !name.contains("..")
-        && !name.contains("@{")
-        && !name.contains(|c: char| c.is_control() || c.is_whitespace() || "~^:?*[\\".contains(c))
 }
 
 fn policy(pipeline: &Section<'_>, caps: [usize; 6]) -> Result<Policy> {

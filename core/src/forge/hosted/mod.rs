@@ -5,6 +5,7 @@ mod checks;
 mod client;
 mod gitea;
 mod issues;
+mod operator;
 mod pulls;
 mod trust;
 mod wire;
@@ -14,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use client::Client;
+pub use client::TIMEOUT;
 
 use super::{
     Admission, Checks, CommentId, Forge, Issue, IssueNumber, Merging, Proposal, Pull, PullNumber,

@@ -5,10 +5,12 @@ use pinfold_core::driver::config::{FILE_NAME, MergePolicy};
 use pinfold_core::driver::resolve_phase;
 use pinfold_core::driver::state::Phase;
 use pinfold_core::effect::Io;
+use pinfold_core::forge::hosted::{Hosted, Remote};
 use pinfold_core::{Error, Result};
 use serde::Serialize;
 
 use super::checkout;
+use super::desk::Desk;
 use super::workspace::{Workspace, find_project};
 use crate::cli::report::{Format, Report, Verdict};
 use crate::session;
@@ -55,7 +57,7 @@ impl Examination {
     }
 }
 
-pub async fn doctor(io: &Io, format: Format) -> Result<Report> {
+pub fn doctor(format: Format) -> Result<Report> {
     let (caller, mut found) = (session::caller()?, Examination::default());
     let root = find_project(&caller).map(|project| project.root);
     let in_checkout = found.note("git", checkout::check_git())
@@ -69,24 +71,79 @@ pub async fn doctor(io: &Io, format: Format) -> Result<Report> {
     if let Err(error) = caller.check_environment() {
         found.note("environment", Err(error));
     }
-    match Workspace::open(io).await {
-        Ok(workspace) => examine(io, &workspace, in_checkout, &mut found).await,
+    match Workspace::open() {
+        Ok(workspace) => examine(&workspace, in_checkout, &mut found),
         Err(error) => drop(found.note("settings", Err(error))),
     }
     let verdict = if found.problems == 0 { Verdict::Success } else { Verdict::Failure };
     Ok(format.report(&found, Examination::lines).with(verdict))
 }
 
-async fn examine(io: &Io, workspace: &Workspace, in_checkout: bool, found: &mut Examination) {
-    let Workspace { caller, project, config, .. } = workspace;
+fn examine(workspace: &Workspace, in_checkout: bool, found: &mut Examination) {
+    let Workspace { project, config, .. } = workspace;
     found.note("settings", Ok(project.config_path()));
-    if in_checkout {
-        let base = &config.forge.base;
-        found.note("base", checkout::check_base(&project.root, base).map(|()| base.clone()));
+    let mut os = workspace.os().map_err(|error| found.note("token", Err(error)));
+    let is_reachable = match (workspace.desk(), &mut os) {
+        (Desk::Hosted(forge), Ok(os)) => {
+            os.run(async |io| examine_forge(io, workspace, &forge, found).await)
+        }
+        (Desk::Hosted(_), Err(_)) => false,
+        (Desk::Local(_), _) => {
+            if in_checkout {
+                let base = &config.forge.base;
+                found
+                    .note("base", checkout::check_base(&project.root, base).map(|()| base.clone()));
+            }
+            true
+        }
+    };
+    os.unwrap_or_default().run(async |io| {
+        examine_pipeline(io, workspace, found).await;
+        if is_reachable {
+            examine_issues(io, workspace, found).await;
+        }
+    });
+}
+
+/// Says whether its issues can be asked for.
+async fn examine_forge(
+    io: &Io,
+    workspace: &Workspace,
+    forge: &Hosted,
+    found: &mut Examination,
+) -> bool {
+    let remote @ Remote { url, repo, base, .. } = forge.remote();
+    let access = forge.check_access(io).await.map(|login| match login {
+        Some(login) => format!("{login} has write access to {url}/{repo}"),
+        None => format!("an app's, which can read {url}/{repo}"),
+    });
+    if !found.note("token", access) {
+        return false;
     }
+    let labels =
+        forge.missing_labels(io, &workspace.labels()).await.map(|missing| match &*missing {
+            [] => "all five exist".to_owned(),
+            missing => format!("`pinfold drive` will create {}", missing.join(", ")),
+        });
+    found.note("labels", labels);
+    let has_base = workspace.git.finds_base_at(io, &remote.git_url()).await.and_then(|is_there| {
+        is_there.then(|| base.clone()).ok_or_else(|| {
+            Error::invalid(format!("the base, `{base}`, is not a branch of {repo}"))
+                .hint(format!("push it, or set `base` under [forge] in {FILE_NAME}"))
+        })
+    });
+    found.note("base", has_base);
+    true
+}
+
+async fn examine_pipeline(io: &Io, workspace: &Workspace, found: &mut Examination) {
+    let Workspace { caller, project, config, .. } = workspace;
     let check = match (&config.check, config.merge) {
         (Some(check), _) => Ok(check.clone()),
         (None, MergePolicy::Manual) => Ok("none, so only the reviewer judges a change".to_owned()),
+        (None, MergePolicy::Auto) if workspace.remote().is_some() => {
+            Ok("none, so a change is merged only if the forge's own checks pass".to_owned())
+        }
         (None, MergePolicy::Auto) => Err(Error::invalid("with no check, nothing is ever merged")
             .hint(format!("set `check` under [pipeline] in {FILE_NAME}"))),
     };
@@ -97,6 +154,10 @@ async fn examine(io: &Io, workspace: &Workspace, in_checkout: bool, found: &mut 
             resolved.map(|it| format!("{} ({})", it.agent.unwrap_or(it.model), it.program));
         found.note(&phase.to_string(), described);
     }
+}
+
+async fn examine_issues(io: &Io, workspace: &Workspace, found: &mut Examination) {
+    let project = &workspace.project;
     let (sound, damage) = match workspace.survey(io).await {
         Ok((known, unreadable)) => {
             let sound = known.len();

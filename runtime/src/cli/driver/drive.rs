@@ -13,6 +13,7 @@ use pinfold_core::{Error, Result};
 use serde::Serialize;
 
 use super::args::Drive;
+use super::desk::Desk;
 use super::issue::{self, Listing};
 use super::workspace::Workspace;
 use super::{checkout, timeline};
@@ -58,21 +59,34 @@ pub async fn drive(io: &Io, workspace: &Workspace, args: &Drive, format: Format)
     caller.check_environment()?;
     checkout::check_git()?;
     checkout::check_root(&project.root)?;
-    checkout::check_base(&project.root, &config.forge.base)?;
+    if workspace.remote().is_none() {
+        checkout::check_base(&project.root, &config.forge.base)?;
+    }
     if args.dry_run {
         return Ok(format.report(&rehearse(io, workspace).await?, Rehearsal::lines));
     }
     let mode = if args.until_idle { Mode::UntilIdle } else { Mode::Forever };
     if mode == Mode::Forever {
-        say(&format!("Watching the issues of {}. Ctrl-C stops.", inert(&project.root)));
+        let place = workspace.remote().map_or(&project.root, |remote| &remote.repo);
+        say(&format!("Watching the issues of {}. Ctrl-C stops.", inert(place)));
     }
-    let (forge, terminal) = (workspace.forge(), Terminal::default());
-    let setting = Setting { project, caller, forge: &forge, repo: git, audience: &terminal };
-    let driven = driver::drive(io, &setting, mode).await?;
+    let (audience, repo) = (&Terminal::default(), git);
+    let driven = match &workspace.desk() {
+        Desk::Local(forge) => {
+            driver::drive(io, &Setting { project, caller, forge, repo, audience }, mode).await?
+        }
+        Desk::Hosted(forge) => {
+            let forge = &**forge;
+            driver::drive(io, &Setting { project, caller, forge, repo, audience }, mode).await?
+        }
+    };
     let went_well = driven.failing.is_empty() && driven.held_up.is_none();
-    let mut listing = issue::list(io, workspace).await?;
+    // The drive has happened, even if the forge is out of reach now.
+    let mut listing = issue::list(io, workspace)
+        .await
+        .unwrap_or_else(|error| Listing { issues: Vec::new(), unreadable: vec![error] });
     if format == Format::Text {
-        let heard_of = terminal.heard_of.take();
+        let heard_of = audience.heard_of.take();
         let is_live = |state: Option<State>| state.is_some_and(|state| !state.has_ended());
         listing.issues.retain(|row| is_live(row.state) || heard_of.contains(&row.number));
     }

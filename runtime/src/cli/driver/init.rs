@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::checkout;
+use super::remote::{Cloned, cloned_from};
 use crate::cli::report::{Format, Report};
 use crate::cli::worktrees::git;
 use crate::session;
@@ -31,18 +32,22 @@ const GUESSES: [(&str, Option<&str>, &str); 10] = [
 #[derive(Serialize)]
 struct Written {
     path: String,
+    kind: ForgeKind,
+    #[serde(flatten)]
+    cloned: Option<Cloned>,
     base: String,
     setup: Option<&'static str>,
     check: Option<&'static str>,
 }
 
 pub fn init(forge: ForgeKind, format: Format) -> Result<Report> {
-    forge.check_supported()?;
     checkout::check_git()?;
     let root = checkout::top(&session::caller()?.cwd)?;
     let guess = GUESSES.iter().find(|(file, ..)| fs::metadata(format!("{root}/{file}")).is_ok());
     let written = Written {
         path: format!("{root}/{FILE_NAME}"),
+        kind: forge,
+        cloned: (forge != ForgeKind::Local).then(|| cloned_from(&root)).transpose()?,
         base: guess_base(&root),
         setup: guess.and_then(|&(_, setup, _)| setup),
         check: guess.map(|&(.., check)| check),
@@ -76,6 +81,24 @@ fn guess_base(root: &str) -> String {
 }
 
 impl Written {
+    fn forge(&self) -> String {
+        let Some(Cloned { url, repo }) = &self.cloned else {
+            let about =
+                "Issues are Markdown files in .pinfold/issues, and a pull request is a branch";
+            return format!("# {about}.\nkind = \"local\"");
+        };
+        let (kind, token) = match self.kind {
+            ForgeKind::Github => (
+                "github",
+                "# The token is `gh auth token`'s, unless this names a variable that holds one.\n\
+                 # token_env = \"GITHUB_TOKEN\"",
+            ),
+            _ => ("gitea", "# The variable that holds the token.\ntoken_env = \"GITEA_TOKEN\""),
+        };
+        let (url, repo) = (Value::from(url.as_str()), Value::from(repo.as_str()));
+        format!("kind = \"{kind}\"\nurl = {url}\nrepo = {repo}\n{token}")
+    }
+
     fn text(&self) -> String {
         let line = |key, value: Option<&str>, example| match value {
             Some(value) => format!("{key} = \"{value}\""),
@@ -83,14 +106,14 @@ impl Written {
         };
         // A JSON string is a TOML string.
         let base = Value::from(self.base.as_str());
+        let forge = self.forge();
         let setup = line("setup", self.setup, "./install-dependencies");
         let check = line("check", self.check, "make test");
         format!(
             r#"# Settings for `pinfold drive`. `pinfold doctor` checks them.
 
 [forge]
-# Issues are Markdown files in .pinfold/issues, and a pull request is a branch.
-kind = "local"
+{forge}
 base = {base}
 
 [pipeline]

@@ -6,11 +6,12 @@ use console::Style;
 use pinfold_core::driver::read::{IssueDetail, IssueRow, Known};
 use pinfold_core::driver::state::{Stage, State};
 use pinfold_core::effect::Io;
-use pinfold_core::forge::{IssueNumber, LocalIssue};
+use pinfold_core::forge::IssueNumber;
 use pinfold_core::{Error, Result};
 use serde::Serialize;
 
 use super::args::{IssueCommand, Which};
+use super::desk::{Address, Sheet};
 use super::workspace::Workspace;
 use crate::cli::report::{Format, Report};
 use crate::cli::show::heading;
@@ -29,7 +30,8 @@ pub struct Listing {
 struct Shown {
     #[serde(flatten)]
     detail: IssueDetail,
-    path: String,
+    #[serde(flatten)]
+    address: Address,
 }
 
 #[derive(Serialize)]
@@ -37,7 +39,8 @@ struct Changed {
     number: IssueNumber,
     open: bool,
     labels: BTreeSet<String>,
-    path: String,
+    #[serde(flatten)]
+    address: Address,
 }
 
 pub async fn issue(
@@ -46,21 +49,18 @@ pub async fn issue(
     command: IssueCommand,
     format: Format,
 ) -> Result<Report> {
-    let forge = workspace.forge();
+    let forge = workspace.desk();
     let (number, verb) = match command {
         IssueCommand::List => return Ok(format.report(&list(io, workspace).await?, Listing::lines)),
         IssueCommand::Show(Which { number }) => return show(io, workspace, number, format).await,
         IssueCommand::New { title, body, labels } => {
-            // A deleted issue's ledger must not be taken for the new one's.
-            let last = workspace.project.issues(io).await?.last().map_or(0, |last| last.0);
-            let at_least = IssueNumber(last.saturating_add(1));
-            (forge.create(io, &title, &body, &labels, at_least).await?, "Created")
+            (forge.create(io, &workspace.project, (&title, &body), &labels).await?, "Created")
         }
         IssueCommand::Label { which: Which { number }, add, remove } => {
-            forge.relabel(io, number, &add, &remove).await.map(|_| (number, "Labelled"))?
+            forge.relabel(io, number, &add, &remove).await.map(|()| (number, "Labelled"))?
         }
         IssueCommand::Correct { which: Which { number }, text } => {
-            forge.correct(io, number, &text).await.map(|_| (number, "Corrected"))?
+            forge.correct(io, number, &text).await.map(|()| (number, "Corrected"))?
         }
         IssueCommand::Close(Which { number }) => {
             forge.set_open(io, number, false).await.map(|()| (number, "Closed"))?
@@ -69,8 +69,8 @@ pub async fn issue(
             forge.set_open(io, number, true).await.map(|()| (number, "Reopened"))?
         }
     };
-    let LocalIssue { issue, path, .. } = forge.read(io, number).await?;
-    let changed = Changed { number, open: issue.open, labels: issue.labels, path };
+    let Sheet { issue, address, .. } = forge.read(io, number).await?;
+    let changed = Changed { number, open: issue.open, labels: issue.labels, address };
     Ok(format.report(&changed, |changed| changed.lines(verb, workspace)))
 }
 
@@ -79,7 +79,7 @@ impl Changed {
         let (number, prefix) = (self.number, &workspace.config.label_prefix);
         let labels = if self.labels.is_empty() { "none".to_owned() } else { joined(&self.labels) };
         let mut lines = vec![format!("{verb} issue {number}. Labels: {labels}.")];
-        let stages = Stage::ALL.map(|stage| workspace.label(stage));
+        let stages = workspace.labels();
         let is_near_miss = |label: &&String| {
             !prefix.is_empty() && label.starts_with(prefix) && !stages.contains(label)
         };
@@ -149,10 +149,11 @@ async fn show(
     number: IssueNumber,
     format: Format,
 ) -> Result<Report> {
-    let LocalIssue { issue, body, corrections, path } = workspace.forge().read(io, number).await?;
+    let desk = workspace.desk();
+    let Sheet { issue, body, address } = desk.read(io, number).await?;
     let known = Known::read(io, &workspace.project, number, Some(issue)).await;
-    let corrections = corrections.into_iter().map(|remark| remark.text).collect();
-    let shown = Shown { detail: known.detail(&workspace.config, body, corrections), path };
+    let corrections = desk.corrections(io, number).await?;
+    let shown = Shown { detail: known.detail(&workspace.config, body, corrections), address };
     Ok(format.report(&shown, |shown| shown.lines(workspace)))
 }
 
@@ -164,7 +165,10 @@ impl Shown {
             ("Job", row.job.map(|job| job.to_string())),
             ("Labels", Some(inert(&joined(&row.labels))).filter(|labels| !labels.is_empty())),
             ("Branch", branch.clone()),
-            ("File", Some(inert(&self.path))),
+            match &self.address {
+                Address::Path(path) => ("File", Some(inert(path))),
+                Address::Url(url) => ("Page", Some(inert(url))),
+            },
         ];
         let facts: Vec<_> =
             facts.into_iter().filter_map(|(name, fact)| Some([name.to_owned(), fact?])).collect();

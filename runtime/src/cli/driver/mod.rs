@@ -2,27 +2,39 @@
 
 mod args;
 mod checkout;
+mod desk;
 mod doctor;
 mod drive;
 mod init;
 mod issue;
+mod remote;
 mod timeline;
 mod workspace;
 
 pub use args::Command;
 use pinfold_core::Result;
-use pinfold_core::effect::Io;
 use workspace::Workspace;
 
 use super::report::{Format, Report};
+use crate::os::Os;
 
-pub async fn dispatch(io: &Io, command: Command, format: Format) -> Result<Report> {
-    let workspace = async || Workspace::open(io).await;
+pub fn run(command: Command, format: Format) -> Result<Report> {
     match command {
         Command::Init { forge } => init::init(forge, format),
-        Command::Doctor => doctor::doctor(io, format).await,
-        Command::Issue(command) => issue::issue(io, &workspace().await?, command, format).await,
-        Command::Drive(args) => drive::drive(io, &workspace().await?, &args, format).await,
-        Command::Timeline(args) => timeline::timeline(io, &workspace().await?, &args, format).await,
+        Command::Doctor => doctor::doctor(format),
+        Command::Issue(command) => {
+            let workspace = Workspace::open()?;
+            workspace.os()?.run(async |io| issue::issue(io, &workspace, command, format).await)
+        }
+        Command::Drive(args) => {
+            let workspace = Workspace::open()?;
+            workspace.os()?.run(async |io| drive::drive(io, &workspace, &args, format).await)
+        }
+        Command::Timeline(args) => {
+            let workspace = Workspace::open()?;
+            // The timeline is on our own disk, so it can be read without a token.
+            let mut os = workspace.os().unwrap_or_else(|_| Os::new());
+            os.run(async |io| timeline::timeline(io, &workspace, &args, format).await)
+        }
     }
 }

@@ -36,7 +36,7 @@ pub async fn timeline(
         return run.using(io, async |run| logs::show(io, run, None, manner).await).await;
     }
     // A history outlives its issue.
-    let issue = workspace.forge().read(io, number).await.map(|found| found.issue);
+    let issue = workspace.desk().read(io, number).await.map(|found| found.issue);
     let known = Known::read(io, project, number, issue.clone().ok()).await;
     if !known.exists() {
         issue?;
