@@ -35,6 +35,7 @@ mod scenarios;
 mod scheduling;
 mod terminal;
 mod thirteen_legs;
+mod transport;
 mod worktrees;
 
 #[test]

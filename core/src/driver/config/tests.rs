@@ -32,6 +32,17 @@ fn an_empty_file_is_the_defaults_written_out() {
 }
 
 #[test]
+fn a_hosted_forge_has_one_spelling_and_its_own_defaults() {
+    let github = |more: &str| parse(&format!("[forge]\nkind = 'github'\nrepo = 'o/r'\n{more}"));
+    let written = "url = 'HTTPS://GitHub.com:443/'\nmerge_method = 'squash'\npoll_seconds = 30\n\
+                   checks_grace_seconds = 20\nsettle_seconds = 25";
+    assert_eq!(github(written), github(""));
+    let Hosting { remote, token } = github("url = 'https://corp.test'").forge.hosting.unwrap();
+    assert_eq!(remote.api_url(), "https://corp.test/api/v3");
+    assert_eq!(token, TokenSource::Gh { host: "corp.test".into() });
+}
+
+#[test]
 fn a_phase_falls_back_to_the_default_and_hitl_then_to_implement() {
     let agent = |name: &str| Choice::Agent(name.into());
     let config = parse("[phase.implement]\nagent = 'coder'\ncap = 3\ntimeout = 9");
@@ -85,6 +96,12 @@ fn a_mistake_is_refused_with_its_line_its_key_and_a_fix() {
         ("[budget]\nday_usd = nan", "budget.day_usd", "12.50"),
         ("[budget]\nday_usd = -1", "budget.day_usd", "12.50"),
         ("[forge]\nurl = 'x'", "forge.url", "remove it"),
+        ("[forge]\nkind = 'gitea'\nurl = 'forge.test'", "forge.url", "https://"),
+        ("[forge]\nkind = 'gitea'\nurl = 'https://me:pw@forge.test'", "forge.url", "password"),
+        ("[forge]\nkind = 'gitea'\nurl = 'https://forge.test/?a'", "forge.url", "only a host"),
+        ("[forge]\nkind = 'github'\nurl = 'https://github.com/o/r'", "forge.url", "`repo`"),
+        ("[forge]\nkind = 'github'\nrepo = 'o/..'", "forge.repo", "just those two"),
+        ("[forge]\nkind = 'github'\ntoken_env = 'ghp_x'", "forge.token_env", "never the token"),
         ("[director]\nplan_canary_repo = 'a/b'", "director.plan_canary_repo", "remove it"),
     ];
     for (text, key, fix) in mistakes {
