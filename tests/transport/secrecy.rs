@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pinfold_core::effect::HttpResponse;
 use pinfold_core::time::Timestamp;
 
 use super::{SECRET, Server, reply, settings};
-use crate::fixture::{Finished, PINFOLD, Sandbox, files_below, finish};
+use crate::fixture::{Finished, PINFOLD, Sandbox, Signal, assert_has, files_below, finish, start};
 use crate::github::fake::{GitHub, REPO, TOKEN};
 
 const NOBODY: u32 = 65534;
@@ -19,6 +20,7 @@ const AGENT: &str = r#"
         cat /proc/$pid/cmdline /proc/$pid/environ >"$SANDBOX/seen/$who" 2>&1
         pid=$(sed -n 's/^PPid:\s*//p' /proc/$pid/status)
     done
+    echo looked >"$SANDBOX/events"
     echo '{"decision": "hitl", "summary": "ask"}' >"$LIONAGI_LEG_ARTIFACTS/result.json"
 "#;
 
@@ -65,7 +67,7 @@ impl Project {
     }
 
     /// Never as root, who may read any process.
-    fn pinfold(&self, args: &[&str]) -> Finished {
+    fn command(&self, args: &[&str]) -> Command {
         let mut command =
             self.sandbox.command(self.sandbox.path("pinfold").to_str().unwrap(), args);
         command.current_dir(self.sandbox.path("repo")).env("GH_TOKEN", "another-made-up-token");
@@ -74,7 +76,11 @@ impl Project {
         if rustix::process::geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY);
         }
-        let finished = finish(&mut command);
+        command
+    }
+
+    fn pinfold(&self, args: &[&str]) -> Finished {
+        let finished = finish(&mut self.command(args));
         assert!(!holds_token(&format!("{}{}", finished.stdout, finished.stderr)));
         finished
     }
@@ -111,6 +117,35 @@ fn the_token_is_in_no_process_of_a_job_and_in_no_file() {
     }
     let by_git = project.forge.requests().into_iter().find(|it| it.target.contains(".git/"));
     assert_eq!(by_git.unwrap().headers["authorization"], format!("Basic {}", basic()));
+}
+
+#[test]
+fn two_clones_share_one_lock_and_the_http_thread_takes_no_signal() {
+    let project = Project::new("token_env = 'MINE'", None);
+    project.pinfold(&["issue", "new", "One", "--label", "pinfold-find"]).exits(0);
+    project.sandbox.sh("cp -a repo clone");
+    let driver = start(&mut project.command(&["drive"]));
+    project.sandbox.hear("looked");
+    let mut second = project.command(&["drive", "--until-idle"]);
+    let second = finish(second.current_dir(project.sandbox.path("clone")));
+    driver.process().signal(Signal::TERM);
+    driver.finish().exits(0);
+    assert!(second.exits(2).stderr.contains("another driver"));
+}
+
+#[test]
+fn an_issue_is_steered_from_the_command_line() {
+    let project = Project::new("token_env = 'MINE'", None);
+    let issue = |args: &[&str]| project.pinfold(&[&["--json", "issue"], args].concat());
+    issue(&["new", "One", "--body", "Text", "--label", "a"]).exits(0);
+    issue(&["label", "1", "--add", "b", "--remove", "a"]).exits(0);
+    issue(&["correct", "1", "Be brief"]).exits(0);
+    assert_eq!(issue(&["close", "1"]).exits(0).data()["open"], false);
+    issue(&["reopen", "1"]).exits(0);
+    assert_has!(issue(&["show", "1"]).exits(0).data(), {
+        "open": true, "body": "Text", "labels": ["b"], "corrections": ["Be brief"],
+    });
+    issue(&["close", "2"]).exits(2);
 }
 
 #[test]
