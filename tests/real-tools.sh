@@ -20,6 +20,25 @@ npm_tool() {
   export "$1=$dir/node_modules"
 }
 
+# conda_tool VARIABLE PROGRAM VERSION: the tests find the program in VARIABLE.
+conda_tool() {
+  local dir=$cache/conda/$2-$3
+  mkdir -p "$dir"
+  (
+    flock 9
+    if [[ ! -e $dir/installed ]]; then
+      if ! command -v micromamba >/dev/null; then
+        echo "micromamba is needed to install $2 from conda-forge, and is not on PATH." >&2
+        exit 1
+      fi
+      micromamba create --quiet --yes --prefix "$dir/env" --override-channels --channel conda-forge "$2=$3"
+      touch "$dir/installed"
+    fi
+  ) 9>"$dir/lock"
+  export "$1=$dir/env/bin/$2"
+}
+
+conda_tool PINFOLD_TEST_GITEA gitea 1.25.5
 npm_tool PINFOLD_TEST_CLAUDE @anthropic-ai/claude-code@2.1.358
 npm_tool PINFOLD_TEST_CODEX @openai/codex@0.177.4
 npm_tool PINFOLD_TEST_GEMINI @google/gemini-cli@0.72.0

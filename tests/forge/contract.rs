@@ -24,7 +24,10 @@ pub trait Person {
 /// Makes a test of each clause. `$stage!(clause)` runs one on a fresh forge.
 macro_rules! contract {
     ($stage:ident) => {
-        $crate::forge::contract::contract!($stage:
+        $crate::forge::contract::contract!(#[cfg(test)] $stage);
+    };
+    (#[$attribute:meta] $stage:ident) => {
+        $crate::forge::contract::contract!(#[$attribute] $stage:
             only_open_issues_with_a_wanted_label_are_listed,
             label_writes_can_be_repeated_and_touch_no_other_label,
             a_writers_text_is_admitted_unchanged,
@@ -33,8 +36,9 @@ macro_rules! contract {
             nothing_is_merged_over_a_base_that_has_moved
         );
     };
-    ($stage:ident: $($clause:ident),*) => {$(
+    (#[$attribute:meta] $stage:ident: $($clause:ident),*) => {$(
         #[test]
+        #[$attribute]
         fn $clause() {
             $stage!($crate::forge::contract::$clause);
         }
