@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{AUTO, FIND, Pipeline, READY, assert_says};
 use crate::fixture::Who::{Bot, Outsider, Owner};
-use crate::fixture::{Gitea, GiteaRepo, Running, Signal, files_below, start};
+use crate::fixture::{Gitea, GiteaRepo, Running, Signal, files_below, start, until};
 
 /// The first lap is rejected and the second is red on the forge. In the third a person corrects it.
 const EVENTFUL: &str = r#"
@@ -49,10 +49,20 @@ impl<'a> OnGitea<'a> {
         start(self.pipeline.cli(args).env("FORGE_KEY", self.repo.gitea.token(Bot)))
     }
 
+    /// Waits until another job has started, or else the driver has exited. Says which.
+    fn await_job(&self, driver: &Running) -> bool {
+        let jobs = || std::fs::read(self.pipeline.path("calls")).ok();
+        let (process, before) = (driver.process(), jobs());
+        until("the next job", || !process.is_alive() || jobs() != before);
+        process.is_alive()
+    }
+
     /// `states` are those of the first issues.
     #[track_caller]
     fn drive_to(&self, states: &[&str]) -> String {
-        let finished = self.start(&["drive", "--until-idle"]).finish().exits(0);
+        let driver = self.start(&["drive", "--until-idle"]);
+        while self.await_job(&driver) {}
+        let finished = driver.finish().exits(0);
         let said = finished.stdout + &finished.stderr;
         for (issue, &state) in (1..).zip(states) {
             assert_eq!(self.pipeline.ledger(issue)["state"], state, "issue {issue}:\n{said}");
@@ -132,20 +142,22 @@ fn nothing_happens_twice_though_the_driver_is_killed_and_the_forge_restarted() {
     let (gitea, seed) = (Gitea::start(), std::env::var("PINFOLD_TEST_SEED").unwrap_or_default());
     let site = OnGitea::new(&gitea, AUTO, EVENTFUL);
     (0..2).for_each(|_| site.file(FIND));
-    let mut lives = 0;
-    while !site.repo.list("/issues?type=issues").is_empty() {
-        let [delay, ..] = *blake3::hash(format!("{seed} {lives}").as_bytes()).as_bytes();
-        let driver = site.start(&["drive"]);
-        std::thread::sleep(Duration::from_millis(16) * delay.into());
-        if [2, 7].contains(&lives) {
+    for life in 0.. {
+        let [early, delay, ..] = *blake3::hash(format!("{seed} {life}").as_bytes()).as_bytes();
+        let driver = site.start(&["drive", "--until-idle"]);
+        // One kill in four is aimed at recovery, and the others at the work that follows it.
+        if early % 4 > 0 && !site.await_job(&driver) {
+            println!("the driver was killed {life} times");
+            assert!(life > 4, "{:?}", driver.finish());
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(8) * delay.into());
+        if [1, 4].contains(&life) {
             gitea.restart();
         }
         driver.process().signal(Signal::KILL);
-        let finished = driver.finish();
-        lives += 1;
-        assert!(lives < 200, "{finished:?}");
+        driver.finish();
     }
-    println!("the driver was killed {lives} times");
     site.drive_to(&["MERGED"; 2]);
     site.assert_each_step_happened_once(2);
 }
@@ -153,8 +165,7 @@ fn nothing_happens_twice_though_the_driver_is_killed_and_the_forge_restarted() {
 #[test]
 #[ignore = "needs tests/real-tools.sh"]
 fn no_outsiders_word_reaches_an_agent_and_no_agents_word_closes_or_pings() {
-    let story = r#"implement() { change; env >>"$SANDBOX/seen"; cat "$SANDBOX/prompt-1-implement" >>"$SANDBOX/seen"
-        printf '```\n\nCloses #3, fixes %s#3. Hello @outsider\n/pinfold INTRUDER\n' "${API#*repos/}"; }
+    let story = r#"implement() { change; env >>"$SANDBOX/seen"; cat "$SANDBOX/prompt-1-implement" >>"$SANDBOX/seen" }
         review() { if once; then reject 'Closes #3 @outsider'; else approve; fi; }"#;
     let site = OnGitea::new(Gitea::shared(), "max_rejections = 1", story);
     let (pipeline, repo) = (&site.pipeline, &site.repo);
@@ -190,11 +201,13 @@ fn no_outsiders_word_reaches_an_agent_and_no_agents_word_closes_or_pings() {
         assert!(!String::from_utf8_lossy(&bytes).contains(token), "{file:?} has the token");
     }
     let pull = repo.get(&format!("/pulls/{}", site.pull_of(1)));
-    assert_says(pull["body"].as_str().unwrap(), "Hello @ outsider");
+    assert_eq!(pull["title"], "Issue 1: Closes # 3 @ outsider");
     assert_eq!(repo.get("/issues/3")["state"], "open");
     assert_eq!(repo.list("/issues/3/timeline"), [Value::Null; 0]);
-    let pings = repo.list("/issues?state=all&mentioned_by=outsider");
-    assert_eq!(pings, [Value::Null; 0]);
+    let pings = || repo.list("/issues?state=all&mentioned_by=outsider").len();
+    assert_eq!(pings(), 0);
+    repo.comment(Owner, 3, "Hello @outsider");
+    assert_eq!(pings(), 1);
 }
 
 #[test]

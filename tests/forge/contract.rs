@@ -74,9 +74,12 @@ pub async fn only_open_issues_with_a_wanted_label_are_listed(
     forge: &impl Forge,
     person: &impl Person,
 ) {
-    let mut issues = Vec::new();
+    let (mut numbers, mut issues) = (Vec::new(), Vec::new());
     for labels in [&[FIND][..], &[FIND, PLAN], &[PLAN], &["bug"]] {
-        let number = file(io, forge, person, labels).await;
+        numbers.push(file(io, forge, person, labels).await);
+    }
+    // Only now, since each title refers to the first issue, which counts as a change to it.
+    for number in numbers {
         issues.push(forge.get(io, number).await.unwrap().unwrap());
     }
     let closed = issues[2].number;

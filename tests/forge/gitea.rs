@@ -42,9 +42,9 @@ impl GiteaRepo<'_> {
         remarks.unwrap().into_iter().map(|remark| remark.text).collect()
     }
 
-    fn propose(&self, branch: &str) -> (PullNumber, Sha) {
+    fn propose(&self, branch: &str, text: &str) -> (PullNumber, Sha) {
         let commit = self.push(branch, branch).try_into().unwrap();
-        let (issue, title, body) = (IssueNumber(1), "x".into(), String::new());
+        let (issue, title, body) = (IssueNumber(1), text.into(), text.into());
         let proposal = Proposal { issue, branch: branch.into(), title, body };
         (self.as_driver(async |io, forge| forge.open_pull(io, &proposal).await).unwrap(), commit)
     }
@@ -202,7 +202,7 @@ fn every_page_of_issues_and_of_statuses_is_read() {
 fn a_review_begun_before_another_and_submitted_after_it_is_not_missed() {
     let repo = Gitea::shared().repo(None);
     repo.call(Owner, "PUT", "/collaborators/outsider", &json!({"permission": "write"}));
-    let (pull, _) = repo.propose("topic");
+    let (pull, _) = repo.propose("topic", "x");
     repo.review(Owner, pull.0, "PENDING", "slow");
     let mut after = CommentId::default();
     for (who, text) in [(Outsider, "quick"), (Owner, "slow")] {
@@ -218,10 +218,24 @@ fn a_review_begun_before_another_and_submitted_after_it_is_not_missed() {
 #[ignore = "needs tests/real-tools.sh"]
 fn of_two_changes_checked_on_one_base_only_one_merges() {
     let repo = Gitea::shared().repo(None);
-    let changes = ["one", "two"].map(|branch| repo.propose(branch));
+    let changes = ["one", "two"].map(|branch| repo.propose(branch, "x"));
     let merged = repo.as_driver(async |io, forge| {
         let merges = changes.iter().map(|(pull, commit)| forge.merge(io, *pull, commit));
         concurrently(2, merges).await
     });
     assert_eq!(merged, [Ok(Merging::Merged), Ok(Merging::NotYet)]);
+}
+
+#[test]
+#[ignore = "needs tests/real-tools.sh"]
+fn an_agents_account_of_its_change_closes_and_pings_nothing() {
+    let repo = Gitea::shared().repo(None);
+    let bystander = [(); 2].map(|()| repo.file(Owner, "Title", ""))[1];
+    let (url, name) = (&repo.gitea.url, &repo.name);
+    let text = format!("Closes #2\n```\n\nfixes {name}#2, closes {url}/{name}/issues/2 @outsider");
+    let (pull, commit) = repo.propose("topic", &text);
+    let merge = || repo.as_driver(async |io, forge| forge.merge(io, pull, &commit).await);
+    until("a merge", || merge().unwrap() == Merging::Merged);
+    assert_eq!(repo.list(&format!("/issues/{bystander}/timeline")), [Value::Null; 0]);
+    assert_eq!(repo.list("/issues?state=all&mentioned_by=outsider"), [Value::Null; 0]);
 }

@@ -1,5 +1,6 @@
 //! Text on its way from a hosted forge to an agent, and from an agent back.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd};
@@ -27,11 +28,10 @@ pub fn visible_line(text: &str) -> String {
 }
 
 /// Markdown without what its rendering hides: comments, tags, images' alternative text, links'
-/// titles, link definitions, notes on a code fence, and cells past a table's last column.
+/// titles, link definitions, unused footnotes, notes on a code fence, and cells past a table's last column.
 /// Code is shown as it is, and so is kept as it is.
 pub fn visible_markdown(source: &str) -> String {
     let mut edits: Vec<(Range<usize>, String)> = Vec::new();
-    // Footnotes stay off, so that an unused one is a definition like any other.
     let mut cells_end = 0;
     for (event, mut range) in Parser::new_ext(source, Options::ENABLE_TABLES).into_offset_iter() {
         let shown = match event {
@@ -73,7 +73,8 @@ pub fn visible_markdown(source: &str) -> String {
         };
         edits.push((range, shown));
     }
-    edits.extend(unrendered(source).into_iter().map(|range| (range, String::new())));
+    let hidden = [unrendered(source), unused_footnotes(source)].concat();
+    edits.extend(hidden.into_iter().map(|range| (range, String::new())));
     visible_line(&edited(source, edits)).trim().to_owned()
 }
 
@@ -161,6 +162,26 @@ fn unrendered(source: &str) -> Vec<Range<usize>> {
     hidden
 }
 
+/// A footnote is shown only if the text refers to it, and only as it is first defined.
+fn unused_footnotes(source: &str) -> Vec<Range<usize>> {
+    let (mut used, mut defined, mut unseen_to) = (BTreeSet::new(), Vec::new(), 0);
+    let options = Options::ENABLE_TABLES | Options::ENABLE_FOOTNOTES;
+    for (event, range) in Parser::new_ext(source, options).into_offset_iter() {
+        match event {
+            Event::FootnoteReference(name) if range.start >= unseen_to => {
+                used.insert(name.into_string());
+            }
+            Event::Start(Tag::Image { .. }) => unseen_to = unseen_to.max(range.end),
+            Event::Start(Tag::FootnoteDefinition(name)) => {
+                unseen_to = unseen_to.max(range.end);
+                defined.push((name, range));
+            }
+            _ => {}
+        }
+    }
+    defined.into_iter().filter(|(name, _)| !used.remove(&**name)).map(|(_, range)| range).collect()
+}
+
 /// The words of a link, without its address or title.
 fn rendered_text(link: &str) -> String {
     without_tags(link.trim_start_matches('[').split([']', '[']).next().unwrap_or_default())
@@ -230,6 +251,7 @@ mod tests {
             "[seen][x] end\n\n[x]: a \"HIDDEN\"",
             "seen\n\n[//]: # (first)\n[//]: # (HIDDEN)\n\nend",
             "seen\n\n> [//]: # (HIDDEN)\n\nend",
+            "end[^1]\n\n[^1]: seen as a note\n\n[^1]: HIDDEN as a note\n\n[^2]: HIDDEN too[^2]",
             "|a|\n|-|\n|seen|HIDDEN|\n|end|",
             "> ```rust HIDDEN\n> seen\n> ```\n\nend",
         ] {

@@ -97,8 +97,8 @@ impl Hosted {
         Ok(Some(!reply.json::<Revisions>()?.results.iter().all(is_earlier)))
     }
 
-    /// A review has its id from when it was begun, so it can appear behind a later one. Its entry
-    /// in the timeline is made when it is submitted.
+    /// A review has its id from when it was begun, so it can appear behind a later one. Its last
+    /// entry in the timeline is made when it is submitted.
     pub(super) async fn submission(
         &self,
         io: &Io,
@@ -107,7 +107,7 @@ impl Hosted {
     ) -> Result<CommentId> {
         let history = self.history(io, IssueNumber(pull.0)).await?;
         let entry =
-            history.iter().find(|entry| entry.event == "review" && entry.review_id == review);
+            history.iter().rfind(|entry| entry.event == "review" && entry.review_id == review);
         Ok(entry.map(|entry| entry.id).unwrap_or_default())
     }
 
