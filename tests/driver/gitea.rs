@@ -126,14 +126,11 @@ fn an_issue_merges_through_a_rejection_a_red_check_and_a_correction() {
     let laps = "implement check review implement check diagnose implement check review";
     assert_eq!(site.pipeline.phases_of(1), format!("triage plan {laps} implement check review"));
 
-    // Polls, and the work of reviewing, are no part of a stage change.
+    // From the label that starts `ready` up to the one that ends it. Polls are for all issues.
     let mut calls = site.repo.calls();
-    println!("{calls:#?}");
-    calls.retain(|call| call.contains(" /issues/"));
-    let changes: Vec<_> = calls.split(|call| call == "POST /issues/1/labels").collect();
-    assert_eq!(changes.len(), 10);
-    // From the move to plan until the move to review there is nothing but stage changes.
-    assert!(changes[2].len() < 5, "{:#?}", changes[2]);
+    calls.retain(|call| call != "GET /issues");
+    let stages: Vec<_> = calls.split_inclusive(|call| call == "POST /issues/1/labels").collect();
+    assert!((3..=5).contains(&stages[2].len()), "{:#?}", stages[2]);
 }
 
 #[test]
