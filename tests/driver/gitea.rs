@@ -108,9 +108,8 @@ impl<'a> OnGitea<'a> {
             let [status] = &self.status_comments(issue)[..] else { panic!("not one comment") };
             assert_says(status, "MERGED");
         }
-        let pulls = repo.list("/pulls?state=all");
-        let merged: Vec<&Value> = pulls.iter().map(|pull| &pull["merged"]).collect();
-        assert_eq!(merged, vec![true; issues as usize]);
+        // Merges are counted in the base, as one that is cut short may not show on its pull request.
+        assert_eq!(repo.list("/pulls?state=all").len(), issues as usize);
         assert_eq!(repo.list("/commits?stat=false").len(), 1 + issues as usize);
         assert_eq!(repo.list("/labels").len(), 5);
     }
@@ -123,6 +122,7 @@ fn an_issue_merges_through_a_rejection_a_red_check_and_a_correction() {
     site.file(FIND);
     site.drive_to(&["MERGED"]);
     site.assert_each_step_happened_once(1);
+    assert_eq!(site.repo.get("/pulls/2")["merged"], true);
     let laps = "implement check review implement check diagnose implement check review";
     assert_eq!(site.pipeline.phases_of(1), format!("triage plan {laps} implement check review"));
 
@@ -162,7 +162,7 @@ fn nothing_happens_twice_though_the_driver_is_killed_and_the_forge_restarted() {
 #[test]
 #[ignore = "needs tests/real-tools.sh"]
 fn no_outsiders_word_reaches_an_agent_and_no_agents_word_closes_or_pings() {
-    let story = r#"implement() { change; env >>"$SANDBOX/seen"; cat "$SANDBOX/prompt-1-implement" >>"$SANDBOX/seen" }
+    let story = r#"implement() { change; env >>"$SANDBOX/seen"; cat "$SANDBOX/prompt-1-implement" >>"$SANDBOX/seen"; }
         review() { if once; then reject 'Closes #3 @outsider'; else approve; fi; }"#;
     let site = OnGitea::new(Gitea::shared(), "max_rejections = 1", story);
     let (pipeline, repo) = (&site.pipeline, &site.repo);
