@@ -17,6 +17,7 @@ mod fixture;
 mod flight_recordings;
 mod forge;
 mod gc;
+mod github;
 mod harvest_caps;
 mod harvest_races;
 mod hostile_files;
@@ -37,6 +38,7 @@ mod scenarios;
 mod scheduling;
 mod terminal;
 mod thirteen_legs;
+mod transport;
 mod worktrees;
 
 #[test]

@@ -8,13 +8,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use libfuzzer_sys::fuzz_target;
+use pinfold::os::Os;
 use pinfold_core::durable::{self, Batch};
 use pinfold_core::effect::{Answer, Effect, Fd, FileKind, Io, Machine, Open, Step};
 use pinfold_core::leg::harvest::{Caps, HarvestState, Receipt, harvest};
 use pinfold_core::leg::quiesce::{self, Domain, Quiet};
 use pinfold_core::leg::{Label, process, site, tree};
 use pinfold_fuzz::ground::{Ground, Model, Plant};
-use pinfold_fuzz::os::Os;
 
 const SECRET: &[u8] = b"the victim's own words";
 const NAMES: [&str; 4] = ["a", "b", "secret", ".gitignore"];

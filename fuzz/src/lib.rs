@@ -1,12 +1,7 @@
-//! What the targets share. The Linux adapter is compiled from its source, which spares this
-//! workspace the rest of the runtime and its dependencies.
-
-extern crate self as pinfold;
+//! What the targets share.
 
 #[path = "../../tests/fixture/ground.rs"]
 pub mod ground;
-#[path = "../../runtime/src/os/mod.rs"]
-pub mod os;
 
 use std::fmt::Debug;
 

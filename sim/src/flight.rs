@@ -7,6 +7,7 @@ use pinfold_core::driver::{self, Audience, News, Setting};
 use pinfold_core::effect::{Effect, Io, Machine, Step, Ticket};
 use pinfold_core::flight::{Censor, Line, Recording, Subject, Told};
 use pinfold_core::forge::Local;
+use pinfold_core::forge::hosted::{Hosted, Remote};
 use pinfold_core::leg;
 use pinfold_core::repo::{Git, Origin};
 use serde::Serialize;
@@ -80,12 +81,20 @@ async fn play(io: &Io, subject: &Subject) {
     match subject {
         Subject::Role(role) => drop(role.play(io).await),
         Subject::Keeper(assignment) => drop(leg::keep(io, assignment).await),
-        Subject::Driver { project, caller, mode, program, base } => {
-            let origin = Origin::Checkout(project.root.clone());
+        Subject::Driver { project, caller, mode, program, base, remote } => {
+            let origin = match remote {
+                Some(remote) => Origin::Remote(remote.git_url()),
+                None => Origin::Checkout(project.root.clone()),
+            };
             let repo = &Git::new(program.clone(), project.state_dir.clone(), base.clone(), origin);
-            let forge = &Local::new(&project.root, repo);
-            let setting = Setting { project, caller, forge, repo, audience: &Nobody };
-            drop(driver::drive(io, &setting, *mode).await);
+            let audience = &Nobody;
+            let _ = if let Some(remote) = remote {
+                let forge = &Hosted::new(Remote::clone(remote));
+                driver::drive(io, &Setting { project, caller, forge, repo, audience }, *mode).await
+            } else {
+                let forge = &Local::new(&project.root, repo);
+                driver::drive(io, &Setting { project, caller, forge, repo, audience }, *mode).await
+            };
         }
     }
 }

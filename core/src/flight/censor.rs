@@ -223,6 +223,9 @@ fn is_object_ids(bytes: &[u8]) -> bool {
 fn without_contents(answer: &Answer) -> Told {
     match answer {
         Answer::Bytes(bytes) => Told::Withheld(bytes.len() as u32),
+        Answer::Http(reply) => {
+            Told::Withheld(reply.as_ref().map_or(0, |reply| reply.body.len() as u32))
+        }
         Answer::Names(names) => {
             let text: Option<_> = names.iter().map(|name| Some(name.to_str()?.into())).collect();
             text.map_or_else(|| Told::Ok(answer.clone()), Told::Names)
@@ -248,6 +251,7 @@ fn without_contents(answer: &Answer) -> Told {
 pub fn describe(effect: &Effect) -> String {
     match effect {
         Effect::Write { fd, data: _ } => format!("Write({fd:?})"),
+        Effect::Http(request) => format!("Http({} {})", request.method, request.url),
         Effect::HasEnv { pid, entry: _ } => format!("HasEnv({pid:?})"),
         Effect::Fork(assignment) => format!("Fork({})", assignment.spec.label),
         Effect::Spawn(launch) => {
@@ -261,6 +265,7 @@ pub fn describe(effect: &Effect) -> String {
         }
         Effect::Now
         | Effect::Random
+        | Effect::OpenGitCredential
         | Effect::Wait { .. }
         | Effect::Open { .. }
         | Effect::Close(_)

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use censor::{Censor, Told, describe};
 
 use crate::driver::{Mode, Project};
+use crate::forge::hosted::Remote;
 use crate::leg::Assignment;
 use crate::role::Role;
 use crate::round::load::Caller;
@@ -29,13 +30,14 @@ pub const DIR: &str = "flight";
 pub enum Subject {
     Role(Role),
     Keeper(Box<Assignment>),
-    /// With the local forge. `program` is git.
+    /// `program` is git. Without a `remote`, the forge is the local one.
     Driver {
         project: Project,
         caller: Caller,
         mode: Mode,
         program: String,
         base: String,
+        remote: Option<Box<Remote>>,
     },
 }
 

@@ -37,12 +37,15 @@ pub fn main(watch: Watch) -> ExitCode {
     match Cli::try_parse_from(&words) {
         Ok(Cli { json, command }) => {
             let format = if json { Format::Json } else { Format::Text };
-            if matches!(command, Command::Driver(_)) {
-                forget_locating_variables();
-            }
-            format.deliver(
-                Os::watched(watch).run(async |io| dispatch(io, watch, command, format).await),
-            )
+            format.deliver(match command {
+                Command::Driver(command) => {
+                    forget_locating_variables();
+                    driver::run(watch, command, format)
+                }
+                command => {
+                    Os::new().watched(watch).run(async |io| dispatch(io, command, format).await)
+                }
+            })
         }
         Err(usage) if usage.use_stderr() && words.iter().any(|word| word == "--json") => {
             let text = usage.render().to_string();
@@ -64,7 +67,7 @@ fn forget_locating_variables() {
     }
 }
 
-async fn dispatch(io: &Io, watch: Watch, command: Command, format: Format) -> Result<Report> {
+async fn dispatch(io: &Io, command: Command, format: Format) -> Result<Report> {
     match command {
         Command::New(args) => new::new(io, &args, format).await,
         Command::Check { manifest } => rounds::check(io, &manifest, format).await,
@@ -84,7 +87,7 @@ async fn dispatch(io: &Io, watch: Watch, command: Command, format: Format) -> Re
             rounds::accepted(io, rounds::restart(io, &args).await?, format).await
         }
         Command::Gc(args) => gc::gc(io, &args, format).await,
-        Command::Driver(command) => driver::dispatch(io, watch, command, format).await,
+        Command::Driver(_) => unreachable!("it chooses its own world, and `main` has run it"),
         // Standard output is the protocol's, so not even --json adds to it.
         Command::Mcp => mcp::serve().map(|()| Format::Text.report(&(), |()| Vec::new())),
         Command::Completions { shell } => Ok(completions(shell, format)),
@@ -107,7 +110,8 @@ fn play(watch: Watch, role: &[u8]) -> ExitCode {
             Role::Runner { .. } => c"pinfold-runner",
             Role::Reaper { .. } => c"pinfold-reaper",
         });
-        Os::watched(watch)
+        Os::new()
+            .watched(watch)
             .run_as(Some(&Subject::Role(role.clone())), async |io| role.play(io).await)
     });
     Format::Text.deliver(played.map(|()| Format::Text.report(&(), |()| Vec::new())))

@@ -7,6 +7,7 @@ use pinfold_core::effect::{Answer, Effect, Fd, Io, Machine, Reply, Step, Ticket}
 use pinfold_core::flight::Subject;
 use pinfold_core::time::Instant;
 
+use super::exchange::Exchange;
 use super::{Moment, Observer, Os, clock, errno, files, observer};
 
 /// A ticket, and the number by which the observer knows its effect.
@@ -17,6 +18,8 @@ struct Waiter {
     ticket: Asked,
     fds: Vec<Fd>,
     until: Option<Instant>,
+    /// What it is answered with, if not with what is ready.
+    exchange: Option<Exchange>,
 }
 
 /// A machine that cannot take a step or a reply without its observer's seeing it.
@@ -69,8 +72,20 @@ impl Os {
                         for_disk.push((ticket, effect));
                     }
                     (ticket, Effect::Wait { fds, until }) => {
-                        waiters.push(Waiter { ticket, fds, until })
+                        waiters.push(Waiter { ticket, fds, until, exchange: None })
                     }
+                    (ticket, Effect::Http(request)) => match self.begin(*request) {
+                        Ok(begun) => {
+                            let fds = vec![begun.ended];
+                            waiters.push(Waiter {
+                                ticket,
+                                fds,
+                                until: None,
+                                exchange: Some(begun),
+                            });
+                        }
+                        Err(error) => machine.handle_reply(ticket, Err(errno(error))),
+                    },
                     (ticket, effect) => machine.handle_reply(ticket, self.perform(effect)),
                 },
                 Step::Blocked => {
@@ -91,7 +106,12 @@ impl Os {
     }
 
     /// Answers every waiter that can be answered.
-    fn wake<T>(&self, machine: &mut Observed<'_, T>, waiters: &mut Vec<Waiter>, may_block: bool) {
+    fn wake<T>(
+        &mut self,
+        machine: &mut Observed<'_, T>,
+        waiters: &mut Vec<Waiter>,
+        may_block: bool,
+    ) {
         if waiters.is_empty() {
             return;
         }
@@ -107,7 +127,10 @@ impl Os {
                 }
                 waiter.fds.retain(|fd| ready.contains(fd));
             }
-            let answer = Answer::Ready { fds: std::mem::take(&mut waiter.fds), now };
+            let answer = match &waiter.exchange {
+                Some(exchange) => self.finish(exchange),
+                None => Answer::Ready { fds: std::mem::take(&mut waiter.fds), now },
+            };
             machine.handle_reply(
                 waiter.ticket,
                 polled.as_ref().map(|_| answer).map_err(|&errno| errno),

@@ -14,12 +14,13 @@ use pinfold_core::{Error, Result};
 use serde::Serialize;
 
 use super::args::Drive;
+use super::desk::Desk;
 use super::issue::{self, Listing};
 use super::workspace::Workspace;
 use super::{checkout, timeline};
 use crate::cli::report::{Format, Report, Verdict, say};
 use crate::cli::show::heading;
-use crate::os::{Os, Watch};
+use crate::os::Os;
 use crate::text::{self, inert, table};
 
 #[derive(Serialize)]
@@ -55,37 +56,50 @@ impl Audience for Terminal {
     }
 }
 
-pub async fn drive(
-    io: &Io,
-    watch: Watch,
-    workspace: &Workspace,
-    args: &Drive,
-    format: Format,
-) -> Result<Report> {
+pub fn drive(mut os: Os, workspace: &Workspace, args: &Drive, format: Format) -> Result<Report> {
     let Workspace { caller, project, config, git } = workspace;
     caller.check_environment()?;
     checkout::check_git()?;
     checkout::check_root(&project.root)?;
-    checkout::check_base(&project.root, &config.forge.base)?;
+    if workspace.remote().is_none() {
+        checkout::check_base(&project.root, &config.forge.base)?;
+    }
     if args.dry_run {
-        return Ok(format.report(&rehearse(io, workspace).await?, Rehearsal::lines));
+        return Ok(
+            format.report(&os.run(async |io| rehearse(io, workspace).await)?, Rehearsal::lines)
+        );
     }
     let mode = if args.until_idle { Mode::UntilIdle } else { Mode::Forever };
     if mode == Mode::Forever {
-        say(&format!("Watching the issues of {}. Ctrl-C stops.", inert(&project.root)));
+        let place = workspace.remote().map_or(&project.root, |remote| &remote.repo);
+        say(&format!("Watching the issues of {}. Ctrl-C stops.", inert(place)));
     }
-    let (forge, terminal) = (workspace.forge(), Terminal::default());
-    let setting = Setting { project, caller, forge: &forge, repo: git, audience: &terminal };
-    let (program, base) = (git.program.clone(), config.forge.base.clone());
-    let subject =
-        Subject::Driver { project: project.clone(), caller: caller.clone(), mode, program, base };
+    let (audience, repo) = (&Terminal::default(), git);
+    let subject = Subject::Driver {
+        project: project.clone(),
+        caller: caller.clone(),
+        mode,
+        program: git.program.clone(),
+        base: config.forge.base.clone(),
+        remote: workspace.remote().cloned().map(Box::new),
+    };
     // On a machine of its own, so that its recording holds nothing else.
-    let life = async |io: &Io| driver::drive(io, &setting, mode).await;
-    let driven = Os::watched(watch).run_as(Some(&subject), life)?;
+    let driven = os.run_as(Some(&subject), async |io| match &workspace.desk() {
+        Desk::Local(forge) => {
+            driver::drive(io, &Setting { project, caller, forge, repo, audience }, mode).await
+        }
+        Desk::Hosted(forge) => {
+            let forge = &**forge;
+            driver::drive(io, &Setting { project, caller, forge, repo, audience }, mode).await
+        }
+    })?;
     let went_well = driven.failing.is_empty() && driven.held_up.is_none();
-    let mut listing = issue::list(io, workspace).await?;
+    // The drive has happened, even if the forge is out of reach now.
+    let mut listing = os
+        .run(async |io| issue::list(io, workspace).await)
+        .unwrap_or_else(|error| Listing { issues: Vec::new(), unreadable: vec![error] });
     if format == Format::Text {
-        let heard_of = terminal.heard_of.take();
+        let heard_of = audience.heard_of.take();
         let is_live = |state: Option<State>| state.is_some_and(|state| !state.has_ended());
         listing.issues.retain(|row| is_live(row.state) || heard_of.contains(&row.number));
     }
