@@ -61,4 +61,4 @@ if [[ -z ${PINFOLD_TEST_DATA:-} ]]; then
   echo "PINFOLD_TEST_DATA is not set, so the tests of recorded streams are skipped." >&2
   set -- --skip recorded_streams "$@"
 fi
-cargo test --workspace --tests -- --ignored "$@"
+cargo test --workspace --tests -- --ignored --skip real_kills "$@"

@@ -111,6 +111,11 @@ impl Board {
                     Some((seen, now)) => seen != now,
                     None => card.seen.as_ref().is_some_and(|seen| seen.open),
                 },
+                // Whoever changes it may have mended it. Nothing cuts a hold short, though.
+                Some(Standing::Troubled { hold: Duration::ZERO, .. }) => {
+                    let Some(now) = listed.get(number) else { continue };
+                    card.seen.replace(now.clone()).is_some_and(|seen| seen != *now)
+                }
                 _ => false,
             };
             if changed {
@@ -120,9 +125,14 @@ impl Board {
         listed.into_keys().for_each(|number| self.watch(number, now));
     }
 
-    /// New settings can end a wait: a raised budget, or merging switched on.
+    /// New settings can end a wait: a raised budget, merging switched on, or a model mended.
     pub fn look_at_waiting(&mut self, now: Instant) {
-        let waiting = |card: &&mut Card| matches!(card.standing, Some(Standing::Waiting { .. }));
+        let waiting = |card: &&mut Card| {
+            matches!(
+                card.standing,
+                Some(Standing::Waiting { .. } | Standing::Troubled { hold: Duration::ZERO, .. })
+            )
+        };
         self.cards.values_mut().filter(waiting).for_each(|card| card.due = Some(now));
     }
 
@@ -287,5 +297,38 @@ pub(super) fn backoff(failures: u32) -> Duration {
         STUCK_RETRY
     } else {
         Duration::from_secs(1 << failures.saturating_sub(1))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many looks follow from a list in which a failing issue has `revision`.
+    fn looks_after(hold: Duration, revision: &str) -> usize {
+        let (number, mut board) = (IssueNumber(1), Board::default());
+        let error = Error::unavailable("broken");
+        let standing = Standing::Troubled { error, failures: 5, hold, on_record: true };
+        board.take_outcome(
+            number,
+            Outcome { standing, seen: None, spend: None },
+            Epoch(1),
+            Instant(0),
+        );
+        for revision in ["broken", revision] {
+            let (title, labels, revision) = (String::new(), [].into(), revision.to_owned());
+            board.take_list(
+                vec![Issue { number, open: true, title, labels, comments: 0, revision }],
+                Instant(1),
+            );
+        }
+        board.call_looks(Instant(1)).len()
+    }
+
+    #[test]
+    fn a_failing_issue_is_tried_again_as_soon_as_it_changes_unless_a_write_is_in_doubt() {
+        assert_eq!(looks_after(Duration::ZERO, "mended"), 1);
+        assert_eq!(looks_after(Duration::ZERO, "broken"), 0);
+        assert_eq!(looks_after(Duration::from_secs(30), "mended"), 0);
     }
 }

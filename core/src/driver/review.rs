@@ -133,7 +133,8 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
             Some(conflict) => Merge::Conflict(conflict.clone()),
             None if work.base.as_ref() == Some(&base) => return Ok(None),
             None => {
-                let message = format!("Merge {}", self.config.forge.base);
+                let message =
+                    format!("Merge issue {} with {}", self.book.number, self.config.forge.base);
                 self.repo.merge(self.io, &head, &base, &message).await?
             }
         };

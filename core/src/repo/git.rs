@@ -325,7 +325,8 @@ impl Repo for Git {
         } else if self.call(&["merge-base", "--is-ancestor", theirs, ours]).verdict(io).await?.0 {
             return Ok(Merge::UpToDate);
         }
-        let commit = self.commit_tree(io, &tree, &[ours, theirs], message).await?;
+        // Theirs comes first, so that a base which is fast-forwarded to this keeps its own line.
+        let commit = self.commit_tree(io, &tree, &[theirs, ours], message).await?;
         Ok(if is_clean {
             Merge::Clean(commit)
         } else {
