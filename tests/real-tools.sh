@@ -44,6 +44,7 @@ npm_tool PINFOLD_TEST_CODEX @openai/codex@0.177.4
 npm_tool PINFOLD_TEST_GEMINI @google/gemini-cli@0.72.0
 npm_tool PINFOLD_TEST_MCP_SDK @modelcontextprotocol/sdk@1.32.3
 npm_tool PINFOLD_TEST_NODE_TYPES @types/node@20.19.0
+npm_tool PINFOLD_TEST_OPENAPI @octokit/openapi@24.0.0
 npm_tool PINFOLD_TEST_TYPESCRIPT typescript@7.1.2
 npm_tool PINFOLD_TEST_OXLINT oxlint@1.100.0
 

@@ -2,6 +2,7 @@
 
 mod crashes;
 mod gitea;
+mod github;
 mod limits;
 mod merging;
 mod people;

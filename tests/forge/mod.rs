@@ -1,5 +1,5 @@
 //! What every forge must do, and each forge's own behaviour.
 
-mod contract;
+pub mod contract;
 mod gitea;
 mod local;

@@ -1,7 +1,7 @@
 //! Issues, their labels, comments and events.
 
 use pinfold_core::time::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{GitHub, Pull, Reply, Request, invalid, page, refusal, shapes};
 

@@ -6,6 +6,7 @@
 mod commits;
 mod issues;
 mod pulls;
+mod server;
 mod shapes;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use serde_json::{Value, json};
 pub use commits::{Commits, InMemory};
 pub use issues::Issue;
 pub use pulls::{CheckRun, Pull, Review, Status};
+pub use server::Server;
 
 pub const REPO: &str = "acme/widgets";
 pub const TOKEN: &str = "made-up-token";
@@ -199,6 +201,8 @@ impl GitHub {
             Some(refusal(403, "A User-Agent header is required"))
         } else if request.headers.get("authorization") != Some(&format!("Bearer {TOKEN}")) {
             Some(refusal(401, "Bad credentials"))
+        } else if self.quota == 0 && request.path() == "/api/graphql" {
+            Some((200, json!({"errors": [{"type": "RATE_LIMITED", "message": "No points left"}]})))
         } else if self.quota == 0 {
             Some(refusal(403, "API rate limit exceeded"))
         } else if let Some(Throttle { until_second, says_how_long }) = throttle {

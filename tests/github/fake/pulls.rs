@@ -1,5 +1,6 @@
 //! Pull requests, reviews, statuses and check runs.
 
+use pinfold_core::time::Timestamp;
 use serde_json::{Value, json};
 
 use super::{GitHub, Reply, Request, invalid, page, refusal, shapes};
@@ -22,6 +23,7 @@ pub struct Review {
     pub author: String,
     pub state: &'static str,
     pub body: String,
+    pub submitted_at: Timestamp,
     /// Paths, and what is said of them.
     pub on_lines: Vec<(String, String)>,
 }
@@ -62,7 +64,9 @@ impl GitHub {
         body: &str,
     ) -> &mut Review {
         let (id, author, body) = (self.next_id(), author.into(), body.into());
-        self.pull(number).reviews.push_mut(Review { id, author, state, body, on_lines: Vec::new() })
+        let review =
+            Review { id, author, state, body, submitted_at: self.now, on_lines: Vec::new() };
+        self.pull(number).reviews.push_mut(review)
     }
 
     pub fn post_status(&mut self, commit: &str, context: &str, state: &str) -> &Status {

@@ -175,7 +175,10 @@ fn remark(review: &Review, body: &str) -> Value {
 }
 
 pub fn review(review: &Review) -> Value {
-    merged(remark(review, &review.body), json!({"state": review.state}))
+    merged(
+        remark(review, &review.body),
+        json!({"state": review.state, "submitted_at": time(review.submitted_at)}),
+    )
 }
 
 pub fn line_comments(review: &Review) -> impl Iterator<Item = Value> {

@@ -203,6 +203,12 @@ impl Client {
         let is_limit = match response.status {
             429 => true,
             403 => is_spent || number("retry-after").is_some() || says_so(),
+            // GraphQL reports its limit inside a success.
+            200 if is_spent => serde_json::from_slice::<Value>(&response.body).is_ok_and(|body| {
+                body["errors"][0]["type"]
+                    .as_str()
+                    .is_some_and(|kind| kind.starts_with("RATE_LIMIT"))
+            }),
             503 => number("retry-after").is_some(),
             _ => false,
         };

@@ -89,12 +89,11 @@ impl Hosted {
         let reply = self.client.get(io, &self.url(format_args!("/issues/{number}"))).await?;
         if matches!(reply.status, 301 | 404 | 410) {
             // A renamed repository or a lost permission looks the same, and must not end every issue.
-            return self
-                .client
-                .get(io, &self.url("/issues?limit=1&per_page=1"))
-                .await?
-                .success()
-                .map(|()| None);
+            let any_issue = match self.remote.dialect {
+                Dialect::GitHub => self.url("/issues?per_page=1"),
+                Dialect::Gitea => self.url("/issues?limit=1"),
+            };
+            return self.client.get(io, &any_issue).await?.success().map(|()| None);
         }
         Ok(Some(reply.json::<WireIssue>()?).filter(|issue| issue.pull_request.is_none()))
     }
@@ -131,7 +130,7 @@ impl Hosted {
         };
         let url = self.url(format_args!("/issues/{issue}/labels/{name}"));
         let reply = self.client.send(io, Method::Delete, &url, &Value::Null).await?;
-        if !matches!(reply.status, 404 | 410 | 422) {
+        if !matches!(reply.status, 301 | 404 | 410 | 422) {
             return reply.success();
         }
         // The label may be off already, or the issue gone, or the label made anew with another id.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::trust::Writers;
-use super::wire::{Comment, Review, WirePull};
+use super::wire::{Comment, Comparison, Review, WirePull};
 use super::{Dialect, Hosted, MergeMethod, escaped};
 use crate::Result;
 use crate::driver::prompt::{clip, fenced};
@@ -79,12 +79,13 @@ impl Hosted {
         }
         let url = self.url(format_args!("/pulls/{}/reviews", number.0));
         let (mut remarks, mut writers) = (Vec::new(), Writers::default());
-        for Review { comment, state, dismissed } in self.client.pages(io, &url, None).await? {
+        for review in self.client.pages::<Review>(io, &url, None).await? {
+            let Review { comment, state, dismissed, .. } = &review;
             let asks =
                 matches!(state.as_str(), "CHANGES_REQUESTED" | "REQUEST_CHANGES") && !dismissed;
             let id = match self.remote.dialect {
                 Dialect::Gitea if asks => self.submission(io, number, comment.id).await?,
-                _ => comment.id,
+                _ => review.place_in_time(),
             };
             if asks && id > after && self.is_writer(io, &mut writers, &comment.user).await? {
                 let url = format!("{url}/{}/comments", comment.id.0);
@@ -94,7 +95,7 @@ impl Hosted {
                         self.client.get(io, &url).await?.json::<Option<_>>()?.unwrap_or_default()
                     }
                 };
-                remarks.push(Remark { id, ..change_request(&comment, &on_lines) });
+                remarks.push(Remark { id, ..change_request(comment, &on_lines) });
             }
         }
         remarks.sort_by_key(|remark| remark.id);
@@ -118,6 +119,16 @@ impl Hosted {
         self.one_merge_at_a_time.pass(io, self.try_merging(io, pull, commit)).await
     }
 
+    /// Without a rule against it, either forge merges over a base that no check has seen.
+    async fn lacks_base(&self, io: &Io, commit: &Sha) -> Result<bool> {
+        if self.remote.dialect == Dialect::Gitea {
+            return self.is_behind_base(io, commit).await;
+        }
+        let base = escaped(&self.remote.base);
+        let url = self.url(format_args!("/compare/{base}...{commit}?per_page=1"));
+        Ok(self.client.get(io, &url).await?.json::<Comparison>()?.behind_by > 0)
+    }
+
     async fn try_merging(&self, io: &Io, pull: PullNumber, commit: &Sha) -> Result<Merging> {
         let style =
             if self.remote.merge_method == MergeMethod::Squash { "squash" } else { "merge" };
@@ -128,7 +139,7 @@ impl Hosted {
         };
         let url = self.url(format_args!("/pulls/{}/merge", pull.0));
         for _ in 0..MERGE_TRIES {
-            if self.remote.dialect == Dialect::Gitea && self.is_behind_base(io, commit).await? {
+            if self.lacks_base(io, commit).await? {
                 let is_merged = self.read_pull(io, pull).await?.merged_at.is_some();
                 return Ok(if is_merged { Merging::Merged } else { Merging::NotYet });
             }
@@ -142,7 +153,10 @@ impl Hosted {
                 return Ok(Merging::Merged);
             } else if reply.status == 409 || said.contains("was modified") {
                 break;
-            } else if now.mergeable.is_some() && !said.contains("try again later") {
+            }
+            // GitHub may have made up its mind between the refusal and the read.
+            let was_unsure = now.mergeable == Some(true) && said.contains("not mergeable");
+            if now.mergeable.is_some() && !was_unsure && !said.contains("try again later") {
                 return Ok(Merging::Refused(said));
             }
             io.sleep(MERGE_RETRY).await;

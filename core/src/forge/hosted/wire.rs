@@ -85,6 +85,21 @@ pub struct Review {
     pub state: String,
     #[serde(default)]
     pub dismissed: bool,
+    pub submitted_at: Option<Timestamp>,
+}
+
+impl Review {
+    /// Rises with the second of submission. Its id only breaks ties: that dates from its draft.
+    pub fn place_in_time(&self) -> CommentId {
+        const TIE_BITS: u32 = 24;
+        let second = self.submitted_at.unwrap_or_default().as_second().unsigned_abs();
+        CommentId(second << TIE_BITS | (self.comment.id.0 % (1 << TIE_BITS)))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Comparison {
+    pub behind_by: u64,
 }
 
 #[derive(Debug, Deserialize)]
