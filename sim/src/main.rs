@@ -9,6 +9,10 @@ use clap::Parser;
 use pinfold_core::Error;
 use serde_json::json;
 
+/// A simulation makes a few small allocations for each effect.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let (wants_json, result) = match cli::Arguments::try_parse() {
         Ok(arguments) => (arguments.json, arguments.command.run()),

@@ -82,7 +82,7 @@ const FAULTS: [Kind; 20] = [
 
 impl Scenario {
     pub fn draw(choices: &mut Choices) -> Scenario {
-        let is_crowd = choices.one_in(25);
+        let is_crowd = choices.one_in(20);
         let issues =
             if is_crowd { 3 + choices.choose(5) } else { 1 + u32::from(choices.one_in(6)) };
         let mut draw = Draw { misbehaves: choices.one_in(3), is_crowd, issues, choices };
@@ -98,9 +98,28 @@ impl Scenario {
         if !is_crowd {
             draw.faults(&mut scenario);
             draw.operator(&mut scenario);
+            if draw.choices.one_in(16) {
+                draw.broken_route_back(&mut scenario);
+            }
+        } else if draw.choices.one_in(2) {
+            rush_hour(&mut scenario);
         }
         scenario
     }
+}
+
+/// A queue at one stage, and a P0 that arrives at the back of it.
+fn rush_hour(scenario: &mut Scenario) {
+    scenario.settings.cap = 1;
+    let like_the_rest = Issue {
+        label: Stage::Ready,
+        band: None,
+        filed_ms: 0,
+        work_ms: 2_500,
+        jobs: BTreeMap::new(),
+    };
+    scenario.issues = vec![like_the_rest.clone(); 6];
+    scenario.issues.push(Issue { band: Some(Band::P0), filed_ms: 100, ..like_the_rest });
 }
 
 struct Draw<'a> {
@@ -198,6 +217,18 @@ impl Draw<'_> {
             }
             scenario.faults.push(fault);
         }
+    }
+
+    /// The backward swap is the narrowest window, and the one that the ledger exists for.
+    fn broken_route_back(&mut self, scenario: &mut Scenario) {
+        let issue = &mut scenario.issues[0];
+        (issue.label, issue.jobs) =
+            (Stage::Ready, [(Worker::Review, vec![Conduct::Reject])].into());
+        scenario.settings.max_rejections = 2;
+        let side = self.choices.pick(&[Side::Before, Side::After]);
+        let when = self.step(&[("add_label ready", 1), ("remove_label review", 1)], side);
+        let whom = Some("driver".to_owned().into());
+        scenario.faults.push(Fault { what: Kind::Crash, whom, for_ms: None, when });
     }
 
     fn fault(&mut self, what: Kind) -> Fault {
