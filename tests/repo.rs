@@ -148,7 +148,7 @@ fn a_conflict_is_committed_only_without_its_markers() {
     assert_eq!(commit(), Commit::Unresolved(conflict.files.clone()));
     repo.as_agent("echo both >'a: é'");
     let resolved = repo.publish(commit());
-    assert_eq!([1, 2].map(|n| repo.sha(&format!("{resolved}^{n}"))), [head, repo.base()]);
+    assert_eq!([1, 2].map(|n| repo.sha(&format!("{resolved}^{n}"))), [repo.base(), head]);
 }
 
 #[test]

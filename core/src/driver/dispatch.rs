@@ -15,7 +15,7 @@ use super::timeline::Event;
 use super::turn::Turn;
 use crate::effect::Io;
 use crate::forge::Forge;
-use crate::leg::{BriefAs, Label, LegRecord};
+use crate::leg::{BriefAs, Label, LegRecord, process};
 use crate::repo::{Repo, Sha};
 use crate::round::load::{Caller, Choice, Invocation, Loaded, LoadedLeg, Resolver};
 use crate::round::{self, Options, Run, RunId, Waited};
@@ -73,7 +73,9 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         // A stop that came during that write leaves a job on record that never started.
         if !self.life.stopping.get() {
             let jobs = self.life.project.jobs(number);
-            round::submit_loaded(io, &jobs, self.caller, loaded, &options).await?.close(io).await;
+            let run = round::submit_loaded(io, &jobs, self.caller, loaded, &options).await?;
+            self.runner = Some(run.job.runner);
+            run.close(io).await;
             self.book.trouble = None;
             self.book.save().await?;
         }
@@ -161,6 +163,15 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         self.book.running = None;
         self.book.queue.ready_at = self.io.now().await.wall;
         self.book.save().await
+    }
+
+    /// A turn that has failed keeps its permit for as long as its job runs. This needs no disk.
+    pub(super) async fn outwait_job(&self) {
+        if let Some(runner) = self.runner
+            && let Ok(Some(pinned)) = process::pin(self.io, runner).await
+        {
+            self.io.with(pinned, self.io.wait(vec![pinned, self.life.abort], None)).await;
+        }
     }
 
     /// Gives the leg's record, and whether the driver is what stopped it if anything did.

@@ -80,7 +80,7 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
                 let reason = format!(
                     "a process of its {job} job could not be ended, and may still be writing"
                 );
-                self.book.guidance.applied = running.corrections;
+                self.book.guidance.known_at_stop = running.corrections;
                 self.book.next = Some(Move::to(State::HitlWait, &reason));
                 (JobResult::Failed, reason)
             }
@@ -181,9 +181,9 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
                 State::HitlWait,
                 format!("{} failed {times} times; last: {why}", running.job),
             ));
-            // A correction that has had its chance must not start the same failure again.
+            // A correction stays pending, but must not start the same failure again by itself.
             if book.state().phase().is_some_and(Phase::writes) {
-                book.guidance.applied = running.corrections;
+                book.guidance.known_at_stop = running.corrections;
             }
         }
         book.patience.last_failure = Some(why);

@@ -192,8 +192,11 @@ pub struct Guidance {
     /// Findings, a failing check or a diagnosis, until a change has answered them.
     pub feedback: Option<String>,
     pub corrections: Vec<String>,
-    /// How many of `corrections`, from the first, an agent has had its chance to apply.
+    /// How many of `corrections`, from the first, an agent has applied.
     pub applied: usize,
+    /// How many there were when work last stopped for a person. Only a newer one resumes it.
+    #[serde(default)]
+    pub known_at_stop: usize,
     pub last_comment: CommentId,
     pub last_change_request: CommentId,
     /// The comment count when its comments were last read.
@@ -201,6 +204,10 @@ pub struct Guidance {
 }
 
 impl Guidance {
+    pub fn has_news(&self) -> bool {
+        self.corrections.len() > self.applied.max(self.known_at_stop)
+    }
+
     pub fn pending(&self) -> &[String] {
         self.corrections.get(self.applied..).unwrap_or_default()
     }

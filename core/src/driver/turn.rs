@@ -13,7 +13,7 @@ use super::ledger::{Ledger, Move, Trouble};
 use super::project::{Incarnation, News, Setting};
 use super::state::{Band, Job, Phase, Stage, State};
 use super::timeline::Event;
-use crate::effect::Io;
+use crate::effect::{Identity, Io};
 use crate::forge::{Admission, Forge, Issue, IssueNumber};
 use crate::mark::Mark;
 use crate::repo::{Repo, Sha};
@@ -43,6 +43,8 @@ pub(super) struct Turn<'a, F, R> {
     pub issue: Option<Issue>,
     pub permit: Option<Phase>,
     pub merge_tried: bool,
+    /// Of the job that this turn has started.
+    pub runner: Option<Identity>,
 }
 
 /// What an issue needs next.
@@ -69,9 +71,24 @@ pub(super) async fn take<'a, F: Forge, R: Repo>(
         };
         let Setting { caller, forge, repo, .. } = *setting;
         let (io, config, permit) = (life.io, life.config(), call.permit);
-        let mut turn =
-            Turn { io, life, caller, forge, repo, config, book, issue, permit, merge_tried: false };
-        let standing = turn.play().await?;
+        let mut turn = Turn {
+            io,
+            life,
+            caller,
+            forge,
+            repo,
+            config,
+            book,
+            issue,
+            permit,
+            merge_tried: false,
+            runner: None,
+        };
+        let played = turn.play().await;
+        if played.is_err() {
+            turn.outwait_job().await;
+        }
+        let standing = played?;
         Ok(Outcome { standing, seen: turn.issue, spend: Some(turn.book.spend.clone()) })
     };
     match played.await {
@@ -242,7 +259,7 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
     async fn step(&mut self) -> Result<Step> {
         match self.book.state() {
             State::Review | State::Parked => self.review_step().await,
-            State::HitlWait | State::Escalated if !self.book.guidance.pending().is_empty() => {
+            State::HitlWait | State::Escalated if self.book.guidance.has_news() => {
                 let now = self.io.now().await.wall;
                 if let Some(why) = self.over_budget() {
                     self.book.enter(State::Escalated, &why, now);

@@ -48,6 +48,7 @@ pub struct Spend {
 #[derive(Deserialize)]
 pub struct Guidance {
     pub corrections: Vec<String>,
+    pub applied: usize,
 }
 
 #[derive(Deserialize)]

@@ -4,7 +4,9 @@ use pinfold_core::driver::state::Stage;
 use pinfold_core::effect::Exit;
 use pinfold_core::forge::Checks;
 
-use super::{BUDGETS, CAPS, FENCED, INTENT_FIRST, Judge, MERGES, ONE_JOB, ONE_WRITER, SETTLED};
+use super::{
+    BUDGETS, CAPS, Case, FENCED, INTENT_FIRST, Judge, MERGES, ONE_JOB, ONE_WRITER, SETTLED,
+};
 use crate::driver::forge::Forge;
 use crate::driver::git::CommitId;
 use crate::driver::project;
@@ -260,8 +262,14 @@ impl Judge<'_> {
     }
 
     pub(super) fn check_offered(&self, issue: u64, corrections: &[String]) -> Verdict {
-        let jobs = &self.cases[issue as usize - 1].jobs;
-        for correction in corrections {
+        let Case { jobs, parsed, .. } = &self.cases[issue as usize - 1];
+        // No agent can run while the set-up fails. The ledger must then still owe the correction.
+        let stopped = parsed.as_ref().map(|(_, ledger)| ledger).filter(|ledger| {
+            ledger.stage == Stage::Hitl
+                && jobs.last().is_some_and(|job| job.worker == Worker::Setup)
+        });
+        let owed = stopped.map_or(&[][..], |it| &it.guidance.corrections[it.guidance.applied..]);
+        for correction in corrections.iter().filter(|correction| !owed.contains(correction)) {
             let is_offered =
                 jobs.iter().any(|job| job.worker.writes() && job.corrections.contains(correction));
             require!(

@@ -111,7 +111,11 @@ impl Judge<'_> {
             return Ok(());
         }
         for other in (1..=self.cases.len() as u64).filter(|&other| other != issue) {
-            let (is_urgent, waiting) = (self.is_p0(other), self.case(other).waiting.as_mut());
+            // In this same instant it may have had its turn, and found that it needs no job.
+            let found = self.ledger(&world.disk, other);
+            let still_waits = found.is_none_or(|(it, _)| it.state.phase() == ledger.state.phase());
+            let (is_urgent, waiting) =
+                (self.is_p0(other) && still_waits, self.case(other).waiting.as_mut());
             let Some(waiting) =
                 waiting.filter(|it| is_urgent && Some(it.phase) == ledger.state.phase())
             else {
