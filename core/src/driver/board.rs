@@ -331,4 +331,31 @@ mod tests {
         assert_eq!(looks_after(Duration::ZERO, "broken"), 0);
         assert_eq!(looks_after(Duration::from_secs(30), "mended"), 0);
     }
+
+    #[test]
+    fn an_error_is_told_only_if_it_is_news() {
+        let error = Error::unavailable("it is down");
+        let troubled = |failures, on_record| Standing::Troubled {
+            error: error.clone(),
+            failures,
+            hold: Duration::ZERO,
+            on_record,
+        };
+        let (parked, damaged) = (FAILURES_BEFORE_PARKING, Standing::Damaged(error.clone()));
+        for turns in [
+            // The timeline tells of these.
+            [(troubled(parked - 1, true), false), (troubled(parked, true), false)],
+            [(troubled(1, false), true), (troubled(1, false), true)],
+            // An earlier driver parked the issue, and the timeline has nothing to add.
+            [(troubled(parked, true), true), (troubled(parked, true), false)],
+            [(damaged.clone(), true), (damaged, false)],
+        ] {
+            let mut board = Board::default();
+            for (standing, is_news) in turns {
+                let outcome = Outcome { standing: standing.clone(), seen: None, spend: None };
+                let told = board.take_outcome(IssueNumber(1), outcome, Epoch(1), Instant(0));
+                assert_eq!(told.is_some(), is_news, "{standing:?}");
+            }
+        }
+    }
 }

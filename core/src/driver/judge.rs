@@ -109,11 +109,9 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         self.io.mark(Mark::UsageLimited);
         let times_running =
             self.book.spend.pause.as_ref().map_or(0, |pause| pause.times_running) + 1;
-        let wait = self.config.limit_pause.saturating_mul(1 << (times_running - 1).min(16));
-        let guess = now.checked_add(wait.min(LONGEST_PAUSE)).unwrap_or(now);
         let reason = format!("{}; {}", clip(&limit.message, 500), limit.fix);
         self.book.spend.pause = Some(Pause {
-            until: limit.resets_at.filter(|&reset| reset > now).unwrap_or(guess),
+            until: pause_end(limit.resets_at, self.config.limit_pause, times_running, now),
             reason: reason.clone(),
             needs_person: (limit.class != FailureClass::RateLimit).then_some(self.life.epoch),
             times_running,
@@ -309,5 +307,39 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
             text += &prompt::decode(&tail.doing(format_args!("read {path}"))?);
         }
         Ok(text.trim_end().to_owned())
+    }
+}
+
+/// When the agent said that its limit resets. Without that, a pause that doubles each time.
+fn pause_end(
+    resets_at: Option<Timestamp>,
+    first_pause: Duration,
+    times_running: u32,
+    now: Timestamp,
+) -> Timestamp {
+    let wait = first_pause.saturating_mul(1 << (times_running - 1).min(16));
+    let guess = now.checked_add(wait.min(LONGEST_PAUSE)).unwrap_or(now);
+    resets_at.filter(|&reset| reset > now).unwrap_or(guess)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_lasts_until_a_reset_to_come_or_else_doubles_up_to_a_limit() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        for (resets_at, times_running, end) in [
+            (Some(101), 3, 101),
+            (Some(100), 1, 110),
+            (Some(99), 1, 110),
+            (None, 2, 120),
+            (None, 3, 140),
+            (None, 1000, 100 + LONGEST_PAUSE.as_secs() as i64),
+        ] {
+            let found =
+                pause_end(resets_at.map(at), Duration::from_secs(10), times_running, at(100));
+            assert_eq!(found, at(end), "{resets_at:?}, {times_running} times");
+        }
     }
 }

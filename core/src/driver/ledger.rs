@@ -383,3 +383,22 @@ impl Ledger {
         self.patience = Patience::default();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_days_spend_starts_afresh_at_midnight_and_not_when_the_clock_goes_back() {
+        let mut spend = Spend::default();
+        for (at, micros, on_day, in_all) in [
+            ("2026-03-01T00:00:00Z", 1, 1, 1),
+            ("2026-03-01T23:59:59Z", 2, 3, 3),
+            ("2026-03-02T00:00:00Z", 4, 4, 7),
+            ("2026-03-01T23:00:00Z", 8, 12, 15),
+        ] {
+            spend.charge(Money { micros }, at.parse().unwrap());
+            assert_eq!((spend.usd_on_day.micros, spend.usd.micros), (on_day, in_all), "{at}");
+        }
+    }
+}

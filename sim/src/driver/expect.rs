@@ -38,6 +38,10 @@ struct End {
     laps: Option<usize>,
     /// Where the driver moved its label, in order.
     moves: Option<Vec<Stage>>,
+    /// The most turns that failed in a row.
+    failed_turns: Option<u32>,
+    /// How many entries were appended to its timeline a second time.
+    repeats: Option<usize>,
     /// How often each worker was started.
     #[serde(default)]
     runs: BTreeMap<Worker, usize>,
@@ -53,6 +57,9 @@ impl Expected {
             same(&of("state"), end.state.as_ref(), ledger.as_ref().map(|ledger| ledger.state))?;
             same(&of("lap count"), end.laps.as_ref(), ledger.map(|ledger| ledger.laps))?;
             same(&of("course"), end.moves.as_ref(), Some(records::checkpoints(disk, issue)))?;
+            let failed_turns = records::failed_turns(disk, issue);
+            same(&of("row of failed turns"), end.failed_turns.as_ref(), Some(failed_turns))?;
+            same(&of("repeat count"), end.repeats.as_ref(), Some(records::repeats(disk, issue)))?;
             for (&worker, runs) in &end.runs {
                 let found = judge.runs_of(issue, worker);
                 same(&of(&format!("{worker:?} run count")), Some(runs), Some(found))?;

@@ -1,11 +1,12 @@
 //! The driver's files as the checks read them, with none of core's code.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use pinfold_core::driver::state::{Stage, State};
 use pinfold_core::money::Money;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::project;
 use crate::world::disk::Disk;
@@ -70,23 +71,48 @@ pub fn in_brief(disk: &Disk, issue: u64) -> Option<String> {
 /// The stages that the timeline says the driver moved an issue to, in order.
 pub fn checkpoints(disk: &Disk, issue: u64) -> Vec<Stage> {
     #[derive(Deserialize)]
-    struct Entry {
-        n: u64,
-        event: Event,
-    }
-    #[derive(Deserialize)]
-    struct Event {
-        checkpoint: Checkpoint,
-    }
-    #[derive(Deserialize)]
     struct Checkpoint {
         to: Stage,
     }
+    events(disk, issue, "checkpoint").map(|Checkpoint { to }| to).collect()
+}
+
+/// The longest row of failed turns that the timeline tells of.
+pub fn failed_turns(disk: &Disk, issue: u64) -> u32 {
+    #[derive(Deserialize)]
+    struct Trouble {
+        failures: u32,
+    }
+    events(disk, issue, "trouble").map(|Trouble { failures }| failures).max().unwrap_or(0)
+}
+
+/// How many lines of the timeline say again what an earlier one said.
+pub fn repeats(disk: &Disk, issue: u64) -> usize {
+    let text = timeline(disk, issue);
+    let mut seen = BTreeSet::new();
+    text.lines().filter(|&line| !line.is_empty() && !seen.insert(line)).count()
+}
+
+fn timeline(disk: &Disk, issue: u64) -> Cow<'_, str> {
     let path = format!("{}/timeline.jsonl", project::issue_dir(issue));
-    let text = String::from_utf8_lossy(disk.read(Disk::ROOT, path).unwrap_or_default());
-    let lines = text.lines().filter(|line| line.contains("\"checkpoint\""));
-    let entries = lines.filter_map(|line| serde_json::from_str::<Entry>(line).ok());
-    let by_number: BTreeMap<u64, Stage> =
-        entries.map(|entry| (entry.n, entry.event.checkpoint.to)).collect();
-    by_number.into_values().collect()
+    String::from_utf8_lossy(disk.read(Disk::ROOT, path).unwrap_or_default())
+}
+
+/// The timeline's events of one kind, each once and in order.
+fn events<T: DeserializeOwned>(
+    disk: &Disk,
+    issue: u64,
+    kind: &str,
+) -> impl Iterator<Item = T> + use<T> {
+    #[derive(Deserialize)]
+    struct Entry<T> {
+        n: u64,
+        event: BTreeMap<String, T>,
+    }
+    let text = timeline(disk, issue);
+    let lines = text.lines().filter(|line| line.contains(kind));
+    let entries = lines.filter_map(|line| serde_json::from_str::<Entry<T>>(line).ok());
+    let by_number: BTreeMap<u64, T> =
+        entries.filter_map(|mut entry| Some((entry.n, entry.event.remove(kind)?))).collect();
+    by_number.into_values()
 }

@@ -174,6 +174,13 @@ impl Course {
         self.wish = Some(Wish { label: set, is_read: false });
     }
 
+    /// Closing an issue that was read as closed could only undo a person's reopening it.
+    pub fn check_close(&self, issue: u64, ticket: &Ticket) -> Verdict {
+        require!(PERSON_WINS, ticket.merged_ms.is_some(), "issue {issue} is closed unmerged");
+        require!(PERSON_WINS, !self.is_read_closed, "issue {issue} is closed a second time");
+        Ok(())
+    }
+
     fn check_not_overruling(&self, issue: u64, doing: &str) -> Verdict {
         require!(PERSON_WINS, !self.is_read_closed, "{doing}, though issue {issue} is closed");
         let is_read = self.wish.is_some_and(|wish| wish.is_read) && self.is_stage_known();

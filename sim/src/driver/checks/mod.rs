@@ -182,6 +182,7 @@ impl<'a> Judge<'a> {
             AddLabel(_, stage) => self.check_add(world, issue, stage),
             RemoveLabel(_, stage) => self.check_removal(&world.disk, issue, stage),
             MergePull(_, commit) => self.check_merge(world, forge, issue, commit),
+            Close(_) => self.case(issue).course.check_close(issue, &forge[issue]),
             CheckOut(_, commit) => {
                 self.case(issue).checked_out = (commit, self.told_to_stop.contains(&by));
                 self.check_no_writer(world, issue, "the driver reset it")
