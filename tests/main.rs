@@ -34,7 +34,6 @@ mod recorded_streams;
 mod refusals;
 mod repo;
 mod retry;
-mod scenarios;
 mod scheduling;
 mod terminal;
 mod thirteen_legs;

@@ -1,4 +1,5 @@
 //! The simulator over the scenario files and fixed seeds.
+#![allow(clippy::unwrap_used, reason = "a helper of a test fails the test")]
 
 use std::path::Path;
 
