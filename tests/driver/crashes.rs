@@ -13,7 +13,8 @@ use crate::fixture::{Signal, await_readable, files_below, finish, read, start};
 /// outlasts every kill, so each of them finds the driver with work to do.
 const CONTENDING: &str = r#"
     exec 9>"$SANDBOX/lock-$PINFOLD_ISSUE"
-    flock -n 9 || echo "$PINFOLD_ISSUE $PINFOLD_PHASE" >>"$SANDBOX/second-writers"
+    flock --nonblock --conflict-exit-code 77 9
+    [ $? != 77 ] || echo "$PINFOLD_ISSUE $PINFOLD_PHASE" >>"$SANDBOX/second-writers"
     escape
     echo "life ${LIFE:-}" >"$SANDBOX/events"
     review() {

@@ -54,17 +54,14 @@ impl Ladder {
     pub async fn press(&mut self, io: &Io, victims: &[Process], now: Instant) {
         let hard = self.has_lasted(TERM_GRACE, now);
         self.hard_passes += u32::from(hard);
-        // What a warned process starts is its way of cleaning up, and gets the rest of the grace.
-        let tidying: BTreeSet<Pid> = (victims.iter())
-            .filter(|victim| self.warned.contains(&victim.id))
-            .map(|victim| victim.id.pid)
-            .collect();
-        for victim in victims {
-            if hard {
+        if hard {
+            for victim in victims {
                 io.mark(Mark::KillAfterGrace);
                 process::signal(io, victim.id, &[Signal::Kill]).await;
-            } else if self.warned.insert(victim.id) && !tidying.contains(&victim.parent) {
-                process::signal(io, victim.id, &[Signal::Term, Signal::Continue]).await;
+            }
+        } else {
+            for victim in self.warn(victims) {
+                process::signal(io, victim, &[Signal::Term, Signal::Continue]).await;
             }
         }
         self.next_pass = now + self.pause;
@@ -72,6 +69,22 @@ impl Ladder {
         if !hard && self.next_pass >= self.began + TERM_GRACE {
             (self.next_pass, self.pause) = (self.began + TERM_GRACE, FIRST_PAUSE);
         }
+    }
+
+    /// Those of `victims`, which come parents first, that are to get their SIGTERM now. What stems
+    /// from a warned process is its way of cleaning up, and is spared for as long as that one lives.
+    fn warn(&mut self, victims: &[Process]) -> Vec<Identity> {
+        let warned = victims.iter().filter(|victim| self.warned.contains(&victim.id));
+        let mut tidying: BTreeSet<Pid> = warned.map(|victim| victim.id.pid).collect();
+        let mut due = Vec::new();
+        for victim in victims {
+            if tidying.contains(&victim.parent) {
+                tidying.insert(victim.id.pid);
+            } else if self.warned.insert(victim.id) {
+                due.push(victim.id);
+            }
+        }
+        due
     }
 
     /// One pass over the descendants of this process, a subreaper. Says whether it found any.
@@ -102,5 +115,29 @@ impl Ladder {
         }
         self.press(io, &family, now).await;
         found_any
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clean_up_is_spared_whole_until_its_starter_dies() {
+        let mut ladder = Ladder::new(Instant(0));
+        let mut pass = |pids_and_parents: &[(u32, u32)]| {
+            let process = |&(pid, parent): &(u32, u32)| Process {
+                id: Identity { pid: Pid(pid), started: 0 },
+                parent: Pid(parent),
+                group: Pid(2),
+                session: Pid(2),
+                zombie: false,
+            };
+            let victims: Vec<Process> = pids_and_parents.iter().map(process).collect();
+            ladder.warn(&victims).iter().map(|id| id.pid.0).collect::<Vec<_>>()
+        };
+        assert_eq!(pass(&[(2, 1), (3, 2)]), [2, 3]);
+        assert_eq!(pass(&[(2, 1), (4, 2), (5, 4)]), [0; 0]);
+        assert_eq!(pass(&[(4, 1), (5, 4)]), [4, 5]);
     }
 }
