@@ -114,7 +114,7 @@ impl Driver<'_> {
         if let Some(list) = response.as_ref().ok().and_then(|value| value.downcast_ref()) {
             self.network.last_list.clone_from(list);
         }
-        self.judge.on_reply(&self.forge, request);
+        self.judge.on_reply(world, &self.forge, request);
         Ok(response)
     }
 

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use pinfold_core::driver::state::{Stage, State};
 use pinfold_core::money::Money;
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 
 use super::project;
 use crate::world::disk::Disk;
@@ -17,7 +17,7 @@ pub const LEDGER: &str = "ledger.json";
 pub struct Ledger {
     pub state: State,
     pub stage: Stage,
-    pub next: Option<IgnoredAny>,
+    pub next: Option<Move>,
     pub intent: Option<Stage>,
     pub owed: BTreeSet<Stage>,
     pub laps: usize,
@@ -28,6 +28,11 @@ pub struct Ledger {
     pub spend: Spend,
     pub guidance: Guidance,
     pub running: Option<Running>,
+}
+
+#[derive(Deserialize)]
+pub struct Move {
+    pub to: State,
 }
 
 #[derive(Deserialize)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use pinfold_core::driver::state::{Stage, Stages};
+use pinfold_core::driver::state::{Stage, Stages, State};
 
 use super::{CHECKPOINTS, INTENT_FIRST, Judge, LAPS, OWED_FIRST, PERSON_WINS, RIGHT_STAGE};
 use crate::driver::forge::Ticket;
@@ -50,6 +50,8 @@ pub struct Course {
     wish: Option<Wish>,
     /// The driver's last fresh read showed the issue closed.
     is_read_closed: bool,
+    /// Where the driver was bound when it made that read, which was then its compare.
+    compared_for: Option<State>,
     /// The labels that the driver added, and how many of them were route-backs.
     transitions: Vec<Stage>,
     laps: usize,
@@ -65,6 +67,7 @@ impl Course {
             stage,
             wish: None,
             is_read_closed: false,
+            compared_for: None,
             transitions: Vec::new(),
             laps: 0,
             leaving: stage,
@@ -92,7 +95,8 @@ impl Course {
         }
     }
 
-    pub fn on_read(&mut self, ticket: &Ticket, is_whole: bool) {
+    pub fn on_read(&mut self, ticket: &Ticket, is_whole: bool, bound_for: Option<State>) {
+        self.compared_for = bound_for;
         self.wish.iter_mut().for_each(|wish| wish.is_read = true);
         if is_whole {
             self.is_read_closed = ticket.is_closed;
@@ -150,6 +154,17 @@ impl Course {
         // What a power loss could bring back: an intent for the stage that is now committed.
         let target = ledger.intent.or((!is_durable).then_some(ledger.stage));
         if target.is_some_and(|to| set == Some(to) || removed.contains(&to)) {
+            self.races.insert(Race::TargetTouched);
+        }
+        // The same race, between the compare and the write of the intent.
+        let pending =
+            ledger.next.as_ref().map(|next| next.to).filter(|&to| Some(to) == self.compared_for);
+        let sets = |to: State| {
+            set.is_some_and(|stage| {
+                stage.state() == to || (stage, to) == (Stage::Hitl, State::Escalated)
+            })
+        };
+        if pending.is_some_and(sets) {
             self.races.insert(Race::TargetTouched);
         }
         let is_ending = !ledger.wound_up && (ledger.state.has_ended() || self.is_read_closed);

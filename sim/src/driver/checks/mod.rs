@@ -207,11 +207,13 @@ impl<'a> Judge<'a> {
         Ok(())
     }
 
-    pub fn on_reply(&mut self, forge: &Forge, request: Request) {
+    pub fn on_reply(&mut self, world: &World, forge: &Forge, request: Request) {
         match request {
             Request::Get(issue) | Request::AddLabel(issue, _) => {
                 let is_whole = matches!(request, Request::Get(_));
-                self.case(issue).course.on_read(&forge[issue], is_whole);
+                let ledger = self.ledger(&world.disk, issue).filter(|_| is_whole);
+                let bound_for = ledger.and_then(|(it, _)| it.next.as_ref().map(|next| next.to));
+                self.case(issue).course.on_read(&forge[issue], is_whole, bound_for);
             }
             Request::Corrections(issue, _) => {
                 self.case(issue).corrections_read = forge[issue].corrections.len();
