@@ -22,6 +22,8 @@ pub async fn finalize(io: &Io, run: &Run, by: Recorder, how: Lock, effort: Effor
         run.sync_inherited(io).await?;
         // Whatever made us claim is stale: the last holder may have finished since.
         let State { complete, end, delivery } = run.state(io).await?;
+        // A run is moved away before it is taken apart. If it is still here, nothing was missing.
+        io.stat(Fd::ROOT, &run.path).await.doing(format_args!("find {}", run.path))?;
         let summary = match complete {
             Some(summary) => {
                 io.mark(match (&end, &delivery) {
