@@ -8,6 +8,7 @@
 //! Bad input and a failing system give an [`Error`]. Only a broken invariant panics.
 
 pub mod command;
+pub mod director;
 pub mod driver;
 pub mod durable;
 pub mod effect;

@@ -1,0 +1,65 @@
+//! What each kind of worker may do. It is code, so no model and no setting can widen it.
+
+use super::contracts::{Capability, DriverPhase, Family, Tier, WorkerRole};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WriteScope {
+    None,
+    ReadOnlySnapshot,
+    IssueWorktree,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CatalogEntry {
+    pub phases: &'static [DriverPhase],
+    pub write_scope: WriteScope,
+    pub default_model: Tier,
+    pub max_concurrency: usize,
+}
+
+impl CatalogEntry {
+    pub fn writes(&self) -> bool {
+        self.write_scope == WriteScope::IssueWorktree
+    }
+
+    /// Whoever judges a change must not stem from whoever made it. It is derived, so that a role
+    /// added later cannot be left out.
+    pub fn is_independent(&self) -> bool {
+        self.phases.contains(&DriverPhase::Review) && !self.writes()
+    }
+}
+
+impl WorkerRole {
+    pub const ALL: [WorkerRole; 7] = {
+        use WorkerRole::*;
+        [Explorer, Planner, Architect, Implementer, Debugger, TestAdequacy, Reviewer]
+    };
+
+    pub fn entry(self) -> CatalogEntry {
+        use DriverPhase::{Implement, Plan, Review};
+        let (sonnet, opus) =
+            (Tier::LiteralFamily(Family::Sonnet), Tier::LiteralFamily(Family::Opus));
+        let (phases, write_scope, default_model, max_concurrency): (&[_], _, _, _) = match self {
+            WorkerRole::Explorer => (&[Plan, Implement], WriteScope::ReadOnlySnapshot, sonnet, 3),
+            WorkerRole::Planner => (&[Plan], WriteScope::None, sonnet, 1),
+            WorkerRole::Architect => (&[Plan, Review], WriteScope::None, opus, 1),
+            WorkerRole::Implementer => (&[Implement], WriteScope::IssueWorktree, sonnet, 1),
+            WorkerRole::Debugger => (
+                &[Implement, Review],
+                WriteScope::IssueWorktree,
+                Tier::Capability(Capability::HighReasoning),
+                1,
+            ),
+            WorkerRole::TestAdequacy | WorkerRole::Reviewer => {
+                (&[Review], WriteScope::None, opus, 1)
+            }
+        };
+        CatalogEntry { phases, write_scope, default_model, max_concurrency }
+    }
+
+    /// Whether a canary may really start it. At review that is never a writer.
+    pub fn is_on_menu(self, phase: DriverPhase) -> bool {
+        let entry = self.entry();
+        entry.phases.contains(&phase) && !(phase == DriverPhase::Review && entry.writes())
+    }
+}
