@@ -15,12 +15,14 @@ pub mod effect;
 pub mod error;
 pub mod flight;
 pub mod forge;
+pub mod gateway;
 pub mod leg;
 pub mod mark;
 pub mod money;
 pub mod repo;
 pub mod role;
 pub mod round;
+pub mod sandbox;
 pub mod time;
 
 pub use error::{Error, ErrorKind, Result};

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 const MICROS_PER_DOLLAR: f64 = 1e6;
 
 /// Whole millionths of a US dollar. It is stored and shown as dollars.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(into = "f64", try_from = "f64")]
 pub struct Money {
     pub micros: u64,

@@ -7,6 +7,7 @@ use pinfold_core::effect::Io;
 use pinfold_core::leg::ARTIFACTS_VARIABLE;
 use pinfold_core::round::load::Caller;
 use pinfold_core::round::{Home, Run};
+use pinfold_core::sandbox::evidence;
 use pinfold_core::{Error, Result};
 
 pub fn home() -> Result<Home> {
@@ -15,6 +16,10 @@ pub fn home() -> Result<Home> {
         Error::unavailable("there is no place for pinfold's state").hint("set PINFOLD_HOME or HOME")
     })?;
     Ok(Home { path: absolute(&path)? })
+}
+
+pub fn evidence_path() -> Result<String> {
+    Ok(format!("{}/{}", home()?.path, evidence::FILE_NAME))
 }
 
 pub fn caller() -> Result<Caller> {

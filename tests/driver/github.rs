@@ -67,7 +67,8 @@ impl OnGitHub {
         let origin = Origin::Checkout(text(self.pipeline.path("hosted.git")));
         let repo =
             &Git::new(text(self.pipeline.path("git")), state_dir.clone(), "main".into(), origin);
-        let (project, errors) = (&Project { root, state_dir }, Errors::default());
+        let (project, errors) =
+            (&Project { root, state_dir, evidence: String::new() }, Errors::default());
         let setting =
             Setting { project, caller: &caller, forge: &bench.forge, repo, audience: &errors };
         bench.stop_at.set(Some(bench.now().instant + time));

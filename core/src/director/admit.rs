@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::contracts::{
     DriverLease, RejectionReason, WorkerDispatchRequest, WorkerRole, WriterLease,
 };
-use super::surface::Verified;
 use crate::money::Money;
+use crate::sandbox::surface::Verified;
 use crate::time::Timestamp;
 
 /// Everything but the request comes from the driver and the broker's own records.

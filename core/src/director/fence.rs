@@ -4,16 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::admit::first_broken;
 use super::contracts::{Id, RejectionReason};
-use crate::repo::Sha;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct WorktreeState {
-    pub branch: String,
-    pub base: Sha,
-    pub head: Sha,
-    /// Of everything that is not ignored, tracked or not.
-    pub tree: Sha,
-}
+use crate::repo::WorktreeState;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Footing {

@@ -6,6 +6,4 @@ pub mod admit;
 pub mod catalog;
 pub mod contracts;
 pub mod fence;
-pub mod session;
-pub mod surface;
 pub mod tier;

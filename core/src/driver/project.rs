@@ -25,12 +25,14 @@ const EPOCH: &str = "epoch.json";
 const LOCK_TRIES: usize = 10;
 const LOCK_RETRY: Duration = Duration::from_millis(50);
 
-/// Both paths are absolute.
+/// Its paths are absolute.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Project {
     /// The operator's checkout. Settings, prompts and profiles come from here and nowhere else.
     pub root: String,
     pub state_dir: String,
+    /// The file that `pinfold probe` writes.
+    pub evidence: String,
 }
 
 impl Project {

@@ -27,6 +27,7 @@ impl Errno {
     pub const NOT_EMPTY: Errno = Errno(39);
     /// A symlink that was not to be followed.
     pub const SYMLINK: Errno = Errno(40);
+    pub const NO_KEY: Errno = Errno(126);
 
     /// For `or_else`: this error means that there was nothing to do.
     pub fn is_fine(self) -> impl Fn(Errno) -> Result<(), Errno> {

@@ -9,6 +9,7 @@ use super::{
     Answer, Effect, Errno, Fd, HttpRequest, HttpResponse, Launch, Lock, Meta, Open, Pid, Process,
     Realm, Reaped, Reply, Signal,
 };
+use crate::gateway::{Grant, Metered};
 use crate::leg::Assignment;
 use crate::mark::Mark;
 use crate::time::{Instant, Now};
@@ -190,6 +191,15 @@ impl Io {
 
     pub async fn open_git_credential(&self) -> Result<Fd> {
         ask!(self, Effect::OpenGitCredential, Answer::Fd(fd) => fd)
+    }
+
+    pub async fn mint(&self, grant: Grant) -> Result<Fd> {
+        ask!(self, Effect::Mint(Box::new(grant)), Answer::Fd(fd) => fd)
+    }
+
+    pub async fn revoke(&self, key: Fd) -> Metered {
+        ask!(self, Effect::Revoke(key), Answer::Metered(metered) => metered)
+            .expect("only a key that was minted is revoked")
     }
 
     pub async fn own_pid(&self) -> Pid {

@@ -24,6 +24,7 @@ pub use machine::{Machine, Step, Ticket, concurrently};
 pub use process::{Exit, Identity, Launch, Pid, Process, Program, Realm, Reaped, Signal};
 pub use tasks::{Tasks, Turnstile};
 
+use crate::gateway::{Grant, Metered};
 use crate::leg::Assignment;
 use crate::time::{Instant, Now};
 
@@ -123,6 +124,11 @@ pub enum Effect {
     Http(Box<HttpRequest>),
     /// Gives the `Fd` of an `env_file` with which git sends the forge's token to the forge alone.
     OpenGitCredential,
+    /// Mints a key at this process's gateway. Gives the `Fd` of an `env_file` that holds the key
+    /// and the gateway's address. Fails with `NO_KEY` if there is no real key for it to stand for.
+    Mint(Box<Grant>),
+    /// Ends that key, cuts its replies short, and closes the descriptor. Gives `Metered`.
+    Revoke(Fd),
 
     /// Gives this process's `Pid`.
     OwnPid,
@@ -190,6 +196,7 @@ pub enum Answer {
     Process(Process),
     Signals(Vec<Signal>),
     Reaped(Reaped),
+    Metered(Metered),
     /// The reply, or why there was none. The request may have been acted on all the same.
     #[serde(skip)]
     Http(Result<HttpResponse, String>),

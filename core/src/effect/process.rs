@@ -89,6 +89,8 @@ pub enum Program {
 pub struct Launch {
     pub program: Program,
     pub cwd: String,
+    /// If given, no other variable of the parent's is inherited.
+    pub only: Option<Vec<String>>,
     /// The environment is the parent's, less `unset`, then `env_file`, then `set`.
     pub unset: Vec<String>,
     /// A file of `KEY=value` entries, each ended by NUL. It keeps the values out of traces.
@@ -107,6 +109,7 @@ impl Launch {
         Launch {
             program,
             cwd: cwd.to_owned(),
+            only: None,
             unset: Vec::new(),
             env_file: None,
             set: Vec::new(),

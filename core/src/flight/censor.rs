@@ -243,6 +243,7 @@ fn without_contents(answer: &Answer) -> Told {
         | Answer::Realm(_)
         | Answer::Process(_)
         | Answer::Signals(_)
+        | Answer::Metered(_)
         | Answer::Reaped(_) => Told::Ok(answer.clone()),
     }
 }
@@ -266,6 +267,8 @@ pub fn describe(effect: &Effect) -> String {
         Effect::Now
         | Effect::Random
         | Effect::OpenGitCredential
+        | Effect::Mint(_)
+        | Effect::Revoke(_)
         | Effect::Wait { .. }
         | Effect::Open { .. }
         | Effect::Close(_)

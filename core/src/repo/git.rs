@@ -5,10 +5,11 @@
 
 use std::time::Duration;
 
-use super::{Change, CheckedOut, Commit, Conflict, Merge, Repo, Sha, Tips, branch};
+use super::{Change, CheckedOut, Commit, Conflict, Merge, Repo, Sha, Tips, WorktreeState, branch};
 use crate::effect::{Errno, Exit, Fd, FileKind, Io, Launch, Lock, Open, Program, Turnstile};
 use crate::error::Context;
 use crate::forge::IssueNumber;
+use crate::round::RunId;
 use crate::{Error, Result, command, durable};
 
 const TIMEOUT: Duration = Duration::from_secs(1800);
@@ -356,5 +357,21 @@ impl Repo for Git {
             self.call_origin("push", &[&lease], &[&format!(":{name}")]).outcome(io).await?;
         }
         self.worktree(io, issue).discard().await
+    }
+
+    async fn measure(&self, io: &Io, issue: IssueNumber) -> Result<WorktreeState> {
+        self.worktree(io, issue).measure().await
+    }
+
+    async fn lend(&self, io: &Io, worker: &RunId, commit: &Sha) -> Result<String> {
+        Ok(self.copy(io, worker).check_out(commit).await?.path)
+    }
+
+    async fn patch(&self, io: &Io, worker: &RunId, commit: &Sha) -> Result<Vec<u8>> {
+        self.copy(io, worker).patch(commit).await
+    }
+
+    async fn take_back(&self, io: &Io, worker: &RunId) -> Result<()> {
+        self.copy(io, worker).erase().await
     }
 }

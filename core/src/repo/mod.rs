@@ -14,6 +14,7 @@ pub use git::{Call, Git, LOCATING_VARIABLES, Origin};
 use crate::Result;
 use crate::effect::Io;
 use crate::forge::IssueNumber;
+use crate::round::RunId;
 
 /// A commit's full id. It is hexadecimal, so it can never be taken for an option or a path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -100,6 +101,16 @@ pub struct Change {
     pub whole_at: Option<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WorktreeState {
+    pub branch: String,
+    /// Where `head` parted from the base.
+    pub base: Sha,
+    pub head: Sha,
+    /// Of everything that is not ignored, tracked or not.
+    pub tree: Sha,
+}
+
 #[expect(async_fn_in_trait, reason = "protocols never leave their thread")]
 pub trait Repo {
     /// Sets up what is missing, and outwaits whatever an earlier driver left running.
@@ -138,4 +149,16 @@ pub trait Repo {
         issue: IssueNumber,
         merged: Option<&Sha>,
     ) -> Result<Option<String>>;
+
+    /// Reads the issue's worktree, and changes nothing that another call goes by.
+    async fn measure(&self, io: &Io, issue: IssueNumber) -> Result<WorktreeState>;
+
+    /// Makes a private copy of `commit` for one worker, and gives its path.
+    async fn lend(&self, io: &Io, worker: &RunId, commit: &Sha) -> Result<String>;
+
+    /// What the worker has changed in its copy of `commit`, new files included.
+    async fn patch(&self, io: &Io, worker: &RunId, commit: &Sha) -> Result<Vec<u8>>;
+
+    /// Removes the worker's copy, if there is one.
+    async fn take_back(&self, io: &Io, worker: &RunId) -> Result<()>;
 }

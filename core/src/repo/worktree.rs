@@ -2,16 +2,18 @@
 //! to the last commit that the worktree was known to match.
 
 use super::git::{Call, Git};
-use super::{Change, CheckedOut, Commit, Conflict, Sha, branch};
+use super::{Change, CheckedOut, Commit, Conflict, Sha, WorktreeState, branch};
 use crate::effect::{Errno, Fd, Io, Open};
 use crate::error::Context;
 use crate::forge::IssueNumber;
 use crate::leg::scratch;
 use crate::leg::tree::{self, Bounds};
+use crate::round::RunId;
 use crate::{Error, Result, durable};
 
 /// How much of a patch goes into a prompt.
 const INLINE_PATCH_BYTES: usize = 400 << 10;
+const MAX_PATCH_BYTES: usize = 64 << 20;
 const REMOVAL: Bounds = Bounds { entries: 100_000_000, depth: 256 };
 /// One inside the other.
 const MAX_NESTED_REPOSITORIES: usize = 16;
@@ -22,7 +24,8 @@ const MARKER: &str = "^(<{7}|>{7}) [0-9a-f]{40}";
 pub(super) struct Worktree<'a> {
     io: &'a Io,
     git: &'a Git,
-    issue: IssueNumber,
+    name: String,
+    branch: String,
     path: String,
     index: String,
     matched: String,
@@ -30,9 +33,18 @@ pub(super) struct Worktree<'a> {
 
 impl Git {
     pub(super) fn worktree<'a>(&'a self, io: &'a Io, issue: IssueNumber) -> Worktree<'a> {
-        let path = format!("{}/worktrees/{issue}", self.state_dir);
-        let index = format!("{}/index-{issue}", self.repo_path());
-        Worktree { io, git: self, issue, path, index, matched: format!("refs/matched/{issue}") }
+        self.tree_named(io, issue.to_string(), branch(issue))
+    }
+
+    pub(super) fn copy<'a>(&'a self, io: &'a Io, worker: &RunId) -> Worktree<'a> {
+        self.tree_named(io, format!("worker-{worker}"), "proposal".to_owned())
+    }
+
+    fn tree_named<'a>(&'a self, io: &'a Io, name: String, branch: String) -> Worktree<'a> {
+        let path = format!("{}/worktrees/{name}", self.state_dir);
+        let index = format!("{}/index-{name}", self.repo_path());
+        let matched = format!("refs/matched/{name}");
+        Worktree { io, git: self, name, branch, path, index, matched }
     }
 }
 
@@ -78,7 +90,7 @@ impl Worktree<'_> {
 
     /// A fresh repository for the job to use, which borrows our objects and knows no remote.
     async fn furnish(&self, own: &str, commit: &Sha) -> Result<(), Errno> {
-        let (io, repo, branch) = (self.io, self.git.repo_path(), branch(self.issue));
+        let (io, repo, branch) = (self.io, self.git.repo_path(), &self.branch);
         for dir in ["", "/objects", "/objects/info", "/refs"] {
             io.make_dir(Fd::ROOT, format!("{own}{dir}")).await?;
         }
@@ -154,7 +166,7 @@ impl Worktree<'_> {
             return Ok(None);
         }
         let commit = git.commit_tree(io, &tree, &[&self.matched], "Uncommitted changes").await?;
-        let name = format!("saved/{}-{}", self.issue, tree.short());
+        let name = format!("saved/{}-{}", self.name, tree.short());
         git.call(&["update-ref", &format!("refs/heads/{name}"), commit.as_str()]).text(io).await?;
         Ok(Some(format!("branch {name} of {}", git.repo_path())))
     }
@@ -209,11 +221,43 @@ impl Worktree<'_> {
 
     pub async fn discard(&self) -> Result<Option<String>> {
         let saved_as = if self.is_whole().await? { self.save_changes().await? } else { None };
+        self.erase().await.map(|()| saved_as)
+    }
+
+    pub async fn erase(&self) -> Result<()> {
         // The index goes first, so that a half-removed worktree is not taken for changes.
         self.remove(&self.index).await?;
         self.remove(&self.path).await?;
-        self.git.call(&["update-ref", "-d", &self.matched]).text(self.io).await?;
-        Ok(saved_as)
+        self.git.call(&["update-ref", "-d", &self.matched]).text(self.io).await.map(drop)
+    }
+
+    /// Through an index of its own, so that a commit made meanwhile is not disturbed.
+    pub async fn measure(self) -> Result<WorktreeState> {
+        let (io, git) = (self.io, self.git);
+        let gauge = Worktree { index: format!("{}-gauge", self.index), ..self };
+        let head = git.call(&["rev-parse", "--verify", &gauge.matched]).sha(io).await?;
+        let base = git.call(&["merge-base", "refs/origin/base", head.as_str()]).sha(io).await?;
+        let own = format!("{}/.git/HEAD", gauge.path);
+        let branch = durable::read_file(io, Fd::ROOT, &own, 4096).await;
+        let branch = branch.doing(format_args!("read {own}"))?;
+        // An index that knows no file's size or time has every file hashed afresh.
+        gauge.call(&["read-tree", head.as_str()]).text(io).await?;
+        let tree = gauge.snapshot().await;
+        gauge.remove(&gauge.index).await?;
+        let branch = String::from_utf8_lossy(&branch).trim().replace("ref: refs/heads/", "");
+        Ok(WorktreeState { branch, base, head, tree: tree? })
+    }
+
+    /// In the form that `git apply` takes.
+    pub async fn patch(&self, start: &Sha) -> Result<Vec<u8>> {
+        let (io, tree) = (self.io, self.snapshot().await?);
+        let path = format!("{}.patch", self.index);
+        let output = format!("--output={path}");
+        let args = ["diff-tree", "--patch", "--binary", &output, start.as_str(), tree.as_str()];
+        self.git.call(&args).text(io).await?;
+        let patch = durable::read_file(io, Fd::ROOT, &path, MAX_PATCH_BYTES).await;
+        self.remove(&path).await?;
+        patch.doing("read a worker's patch")
     }
 
     async fn remove(&self, path: &str) -> Result<()> {

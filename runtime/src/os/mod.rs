@@ -99,6 +99,8 @@ impl Os {
             Effect::Http(request) => self.begin(*request).map(|begun| self.finish(&begun))?,
             Effect::OpenGitCredential => self.adopt(self.access()?.git_credential()?),
 
+            Effect::Mint(_) | Effect::Revoke(_) => todo!(),
+
             Effect::OwnPid => Answer::Pid(procfs::from_raw(process::getpid())),
             Effect::Realm => Answer::Realm(procfs::realm()?),
             Effect::Supervise => self.adopt(signals::supervise()?),

@@ -237,4 +237,31 @@ impl Repo for Client {
         self.call::<()>(io, Request::Discard(issue.0, merged.map(CommitId::from))).await?;
         Ok(None)
     }
+
+    async fn measure(
+        &self,
+        _io: &Io,
+        _issue: IssueNumber,
+    ) -> Result<pinfold_core::repo::WorktreeState> {
+        todo!()
+    }
+    async fn lend(
+        &self,
+        _io: &Io,
+        _worker: &pinfold_core::round::RunId,
+        _commit: &Sha,
+    ) -> Result<String> {
+        todo!()
+    }
+    async fn patch(
+        &self,
+        _io: &Io,
+        _worker: &pinfold_core::round::RunId,
+        _commit: &Sha,
+    ) -> Result<Vec<u8>> {
+        todo!()
+    }
+    async fn take_back(&self, _io: &Io, _worker: &pinfold_core::round::RunId) -> Result<()> {
+        todo!()
+    }
 }

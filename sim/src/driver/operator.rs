@@ -62,7 +62,11 @@ impl Driver<'_> {
         let settle_time = Duration::from_millis(if is_hasty { 0 } else { project::SETTLE_MS });
         let client = Client { calls: Rc::clone(&self.calls), settle_time };
         executor.start(Name::new("driver"), async move |io| {
-            let project = Project { root: project::ROOT.into(), state_dir: project::STATE.into() };
+            let project = Project {
+                root: project::ROOT.into(),
+                state_dir: project::STATE.into(),
+                evidence: "/evidence.json".into(),
+            };
             let caller = Caller {
                 cwd: project::ROOT.into(),
                 search_path: "/bin".into(),

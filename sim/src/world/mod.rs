@@ -187,7 +187,9 @@ impl World {
             Effect::Lock { fd, how } => self.lock(by, *fd, *how).map(done),
             Effect::Pipe => Ok(self.pipe(by)),
             // This world has no network, and no token.
-            Effect::Http(_) | Effect::OpenGitCredential => Err(Errno::NOT_PERMITTED),
+            Effect::Http(_) | Effect::OpenGitCredential | Effect::Mint(_) | Effect::Revoke(_) => {
+                Err(Errno::NOT_PERMITTED)
+            }
             Effect::OwnPid => Ok(Answer::Pid(self.processes[by].id.pid)),
             Effect::Realm => Ok(Answer::Realm(self.realm())),
             Effect::Supervise => Ok(Answer::Fd(self.supervise(by))),

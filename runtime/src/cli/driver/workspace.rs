@@ -32,7 +32,7 @@ pub fn find_project(caller: &Caller) -> Result<Project> {
         Error::new(ErrorKind::NotFound, problem).hint("run `pinfold init` in your repository")
     })?;
     let root = session::absolute(root)?;
-    Ok(Project { state_dir: state_dir_for(&root)?, root })
+    Ok(Project { state_dir: state_dir_for(&root)?, root, evidence: session::evidence_path()? })
 }
 
 fn state_dir_for(name: &str) -> Result<String> {
