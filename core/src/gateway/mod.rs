@@ -1,9 +1,13 @@
 //! What the loopback gateway lets through. It stands between a sandboxed CLI and the model's
 //! provider, so that the CLI holds only a key that is worth one session.
 
+mod strict;
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+pub use strict::strict_json;
 
 use crate::money::Money;
 
