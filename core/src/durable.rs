@@ -2,8 +2,10 @@
 
 use std::ffi::OsString;
 
-use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
+use crate::Error;
 use crate::effect::{Effect, Errno, Fd, Io, Open};
 
 const READ_BYTES: usize = 64 << 10;
@@ -66,6 +68,22 @@ pub fn encode(record: &impl Serialize) -> Vec<u8> {
     let mut bytes = serde_json::to_vec_pretty(record).expect("records have string keys");
     bytes.push(b'\n');
     bytes
+}
+
+/// A stored record that has a `format`. One of another format is refused, whatever it holds.
+pub fn decode<T: DeserializeOwned>(path: &str, bytes: &[u8], format: u32) -> crate::Result<T> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u32,
+    }
+    let damaged = |error| Error::invalid(format!("{path} is damaged: {error}"));
+    match serde_json::from_slice::<Header>(bytes).map_err(damaged)?.format {
+        found if found == format => serde_json::from_slice(bytes).map_err(damaged),
+        found => Err(Error::invalid(format!(
+            "{path} has format {found}, and this pinfold reads {format}"
+        ))
+        .hint("use the newer pinfold that wrote it; it was left untouched")),
+    }
 }
 
 /// A record on one line.

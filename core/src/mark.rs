@@ -66,6 +66,13 @@ marks! {
     PushFollowed,
     BaseMerged,
     BaseConflicted,
+    // The director
+    SpendCeilingReached,
+    SpawnFenced,
+    CanarySlotHeld,
+    WorkerAccepted,
+    WorkerSuperseded,
+    WorkerInherited,
 }
 
 /// A set of marks.

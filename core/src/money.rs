@@ -15,6 +15,13 @@ pub struct Money {
     pub micros: u64,
 }
 
+impl Money {
+    /// What is left, which is never less than nothing.
+    pub fn less(self, spent: Money) -> Money {
+        Money { micros: self.micros.saturating_sub(spent.micros) }
+    }
+}
+
 impl TryFrom<f64> for Money {
     type Error = &'static str;
 

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::attendant::Attendant;
 use super::board::{self, Board, Outcome};
-use super::config::Config;
+use super::config::{Config, ExecutionRuntime};
 use super::ledger::FAILURES_BEFORE_PARKING;
 use super::project::{Incarnation, News, Setting};
 use super::state::{Phase, Stage};
@@ -60,6 +61,7 @@ pub async fn drive<F: Forge, R: Repo>(
         let (abort, abort_pull) = io.pipe().await.doing("make a pipe")?;
         open.extend([abort, abort_pull]);
         let me = process::identify_self(io).await.doing("identify the driver")?;
+        let is_directed = config.execution_runtime == ExecutionRuntime::FableDirector;
         let (config, stopping) = (RefCell::new(Rc::new(config)), Cell::new(false));
         let life = Incarnation {
             io,
@@ -72,11 +74,18 @@ pub async fn drive<F: Forge, R: Repo>(
             stopping,
             abort,
             status_settles: RefCell::default(),
+            attendant: is_directed.then(Attendant::default),
         };
         let (finished, tasks) = (RefCell::default(), Tasks::default());
         let wires = Wires { signals, bell, bell_pull, abort_pull };
         let allocator = Allocator::new(&life, setting, &tasks, &finished, wires, source);
-        tasks.beside(allocator.run(mode)).await
+        let running = async {
+            let driven = allocator.run(mode).await;
+            life.stopping.set(true);
+            life.attendant.iter().for_each(Attendant::dismiss);
+            driven
+        };
+        tasks.beside(running).await
     }
     .await;
     io.close_all(open).await;
@@ -135,11 +144,14 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
 
     async fn run(mut self, mode: Mode) -> Result<Driven> {
         self.boot().await?;
+        if let Some(attendant) = &self.life.attendant {
+            self.tasks.spawn(attendant.attend(self.life, self.setting, self.wires.bell_pull));
+        }
         let mut until = Some(Instant(0));
         loop {
             let now = self.sleep(until).await;
             if self.life.stopping.get() {
-                if !self.board.has_turns() {
+                if !self.is_busy() {
                     break;
                 }
                 until = None;
@@ -163,7 +175,9 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
                 continue;
             }
             let (needs_person, resumes) = self.hand_out_turns(now).await;
-            if mode == Mode::UntilIdle && self.board.is_idle(needs_person, now.instant) {
+            let is_idle =
+                || self.board.is_idle(needs_person, now.instant) && !self.life.director_is_busy();
+            if mode == Mode::UntilIdle && is_idle() {
                 if self.list_is_current {
                     break;
                 } else if self.poll_failures == 0 {
@@ -203,6 +217,10 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
         Ok(())
     }
 
+    fn is_busy(&self) -> bool {
+        self.board.has_turns() || self.life.director_is_busy()
+    }
+
     fn labels(&self) -> [String; 5] {
         Stage::ALL.map(|stage| stage.label(&self.life.config().label_prefix))
     }
@@ -234,7 +252,7 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
             }
         }
         // Turns reap their own children. These are the orphans of a job's runner that was killed.
-        if !self.board.has_turns() {
+        if !self.is_busy() {
             while let Reaped::Child(..) = io.reap(None).await {}
         }
         now
@@ -284,6 +302,11 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
         self.settings_source = source;
         match parsed {
             Ok(new) => {
+                let is_wanted = new.execution_runtime == ExecutionRuntime::FableDirector;
+                if is_wanted && self.life.attendant.is_none() {
+                    let said = Error::invalid("the director starts when the driver is restarted");
+                    self.life.audience.hear(News::Driver(&said));
+                }
                 self.life.config.replace(Rc::new(new));
                 self.board.look_at_waiting(now);
             }

@@ -45,7 +45,7 @@ pub async fn resolve(
 }
 
 impl<F: Forge, R: Repo> Turn<'_, F, R> {
-    /// Starts `job`, or the set-up that has to come before it. Says whether anything started.
+    /// Starts `job`, or the set-up that has to come before it. Says whether the turn goes on.
     pub(super) async fn start_job(&mut self, job: Job, start: Option<Sha>) -> Result<bool> {
         let (io, number) = (self.io, self.book.number);
         let start = match start {
@@ -57,11 +57,15 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         self.book.work.set_up &= !worktree.is_new;
         let job =
             if self.config.setup.is_some() && !self.book.work.set_up { Job::Setup } else { job };
+        if matches!(job, Job::Agent(_)) && self.show_director(Some(&start)).await? {
+            return Ok(true);
+        }
         let leg = self.describe(job, worktree.path, &start).await?;
         if self.life.stopping.get() {
             return Ok(false);
         }
         let run_id = self.record_start(job, start).await?;
+        self.permit = None;
         let options =
             Options { run_id: Some(run_id), owner: Some(self.life.me), ..Options::default() };
         let loaded = Loaded {

@@ -8,6 +8,7 @@
 
 mod allocator;
 pub mod answer;
+mod attendant;
 mod board;
 mod book;
 mod boundary;
@@ -29,6 +30,7 @@ mod turn;
 
 pub use allocator::{Driven, Mode, drive};
 
+pub use attendant::store::read_record as read_director_record;
 pub use book::{read_ledger, read_timeline};
 pub use dispatch::resolve as resolve_phase;
 pub use project::{Audience, News, Project, Setting};

@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::attendant::Attendant;
 use super::config::{self, Config};
 use super::ledger::Epoch;
 use super::timeline::Entry;
+use crate::director::Tidings;
 use crate::durable::{self, IfTaken};
 use crate::effect::{Errno, Fd, Identity, Io, Lock};
 use crate::error::Context;
@@ -51,7 +53,11 @@ impl Project {
 
     /// The issues that have a directory.
     pub async fn issues(&self, io: &Io) -> Result<Vec<IssueNumber>> {
-        let path = format!("{}/{ISSUES}", self.state_dir);
+        self.numbers_in(io, ISSUES).await
+    }
+
+    pub(super) async fn numbers_in(&self, io: &Io, dir: &str) -> Result<Vec<IssueNumber>> {
+        let path = format!("{}/{dir}", self.state_dir);
         let names = durable::list_if_present(io, &path).await.doing(format_args!("list {path}"))?;
         let numbers = names.iter().filter_map(|name| name.to_str()?.parse().ok());
         let mut numbers: Vec<IssueNumber> = numbers.map(IssueNumber).collect();
@@ -97,7 +103,7 @@ async fn lock(io: &Io, dir: Fd) -> Result<()> {
         .hint("stop it first; SIGTERM lets it finish its running jobs"))
 }
 
-async fn read_epoch(io: &Io, dir: Fd) -> Result<Epoch> {
+pub(super) async fn read_epoch(io: &Io, dir: Fd) -> Result<Epoch> {
     match durable::read_file(io, dir, EPOCH, 64).await {
         Err(Errno::NOT_FOUND) => Ok(Epoch::default()),
         read => serde_json::from_slice(&read.doing("read the epoch")?).map_err(|error| {
@@ -115,6 +121,7 @@ pub enum News<'a> {
     Issue(IssueNumber, &'a Error),
     /// Something that holds up every issue.
     Driver(&'a Error),
+    Director(Tidings<'a>),
 }
 
 pub trait Audience {
@@ -145,11 +152,17 @@ pub(super) struct Incarnation<'a> {
     pub abort: Fd,
     /// For each issue whose status could not be posted: until when that may still land.
     pub status_settles: RefCell<BTreeMap<IssueNumber, Instant>>,
+    /// `None` without a director.
+    pub attendant: Option<Attendant>,
 }
 
 impl Incarnation<'_> {
     pub fn config(&self) -> Rc<Config> {
         Rc::clone(&self.config.borrow())
+    }
+
+    pub fn director_is_busy(&self) -> bool {
+        self.attendant.as_ref().is_some_and(Attendant::is_busy)
     }
 
     /// The lock should make this impossible to fail. It stands before every ledger write anyway,

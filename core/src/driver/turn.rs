@@ -168,7 +168,7 @@ async fn record_trouble(
 impl<F: Forge, R: Repo> Turn<'_, F, R> {
     async fn play(&mut self) -> Result<Standing> {
         self.note_recovery().await;
-        let (had_permit, seq) = (self.permit.is_some(), self.book.seq);
+        let (had_permit, seq, state) = (self.permit.is_some(), self.book.seq, self.book.state());
         let mut standing = self.advance().await?;
         // Only getting as far as asking for a permit says nothing of what comes after.
         if had_permit || self.book.seq > seq || !matches!(standing, Standing::Ready { .. }) {
@@ -185,6 +185,9 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         self.book.checkpoint().await?;
         self.book.signed_off = standing == Standing::Ended;
         self.book.save().await?;
+        if self.book.state() != state && self.book.state().phase().is_none() {
+            self.show_director(None).await?;
+        }
         Ok(standing)
     }
 
@@ -224,10 +227,11 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
             match self.step().await? {
                 Step::Again => self.book.save().await?,
                 Step::Rest(standing) => return Ok(standing),
-                Step::Run(job, start) => match self.try_job(job, start).await? {
-                    Some(standing) => return Ok(standing),
-                    None => self.permit = None,
-                },
+                Step::Run(job, start) => {
+                    if let Some(standing) = self.try_job(job, start).await? {
+                        return Ok(standing);
+                    }
+                }
             }
         }
         Err(Error::unavailable("the issue keeps changing while it is being handled"))
@@ -249,11 +253,11 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         let phase = self.book.state().phase().expect("only a working state asks for a job");
         if let (Job::Agent(_), Some(why)) = (job, self.over_budget()) {
             self.io.mark(Mark::BudgetSpent);
-            self.book.next = Some(Move::to(State::Escalated, why));
+            (self.book.next, self.permit) = (Some(Move::to(State::Escalated, why)), None);
             return self.book.save().await.map(|()| None);
         }
-        let started = self.permit == Some(phase) && self.start_job(job, start).await?;
-        Ok((!started).then(|| self.ready(phase)))
+        let goes_on = self.permit == Some(phase) && self.start_job(job, start).await?;
+        Ok((!goes_on).then(|| self.ready(phase)))
     }
 
     async fn step(&mut self) -> Result<Step> {

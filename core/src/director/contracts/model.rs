@@ -58,6 +58,11 @@ impl ModelRequirement {
 }
 
 impl Family {
+    /// Whether it, and nothing else, served a session.
+    pub fn served(self, models: &[String]) -> bool {
+        !models.is_empty() && models.iter().all(|model| model.len() <= 128 && self.includes(model))
+    }
+
     /// By an allow-list, so a provider that nobody has heard of yet does not pass.
     pub fn includes(self, model: &str) -> bool {
         let model = model.to_ascii_lowercase();

@@ -61,10 +61,7 @@ fn hosting(section: &Section<'_>, dialect: Dialect, base: &str) -> Result<Hostin
         field.text_that(is_repo, "owner/name", "give just those two, with no URL or `.git`")
     })?;
     let token = match section.either(["token_env", "token_command"])? {
-        [Some(name), _] => {
-            let hint = "give its name in capitals, with no `$`, and never the token itself";
-            TokenSource::Variable(name.text_that(is_variable, "a variable's name", hint)?)
-        }
+        [Some(name), _] => TokenSource::Variable(variable(&name)?),
         [_, Some(command)] => TokenSource::Command(words(&command)?),
         _ if is_github => {
             TokenSource::Gh { host: url.split('/').nth(2).unwrap_or_default().to_owned() }
@@ -85,6 +82,11 @@ fn hosting(section: &Section<'_>, dialect: Dialect, base: &str) -> Result<Hostin
             .unwrap_or(hosted::TIMEOUT + SETTLE_MARGIN),
     };
     Ok(Hosting { remote, token })
+}
+
+pub(super) fn variable(field: &Field<'_>) -> Result<String> {
+    let hint = "give its name in capitals, with no `$`, and never the token itself";
+    field.text_that(is_variable, "a variable's name", hint)
 }
 
 fn words(field: &Field<'_>) -> Result<Vec<String>> {

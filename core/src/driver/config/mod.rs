@@ -1,17 +1,19 @@
 //! `pinfold.toml`, with its defaults filled in.
 
+mod director;
 mod forge;
 mod schema;
 mod table;
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::ledger::Spend;
 use super::schedule::Policy;
 use super::state::Phase;
 use crate::Result;
+use crate::director::Dials;
 use crate::forge::hosted::Remote;
 use crate::money::Money;
 use crate::round::load::{self, Choice, Place};
@@ -40,6 +42,17 @@ pub struct Config {
     pub budget: Budget,
     /// In the order of [`Phase::ALL`].
     pub phases: [PhaseConfig; 6],
+    /// A driver that started without a director gets none.
+    pub execution_runtime: ExecutionRuntime,
+    pub dials: Dials,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ExecutionRuntime {
+    StageSubprocess,
+    /// The same, with a director beside it.
+    FableDirector,
 }
 
 /// Read once, when the driver starts.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::table::{Document, Field, Section};
-use super::{Budget, Config, MergePolicy, PhaseConfig, forge};
+use super::{Budget, Config, MergePolicy, PhaseConfig, director, forge};
 use crate::Result;
 use crate::driver::schedule::{Policy, QueueStrategy, SchedulingModel};
 use crate::driver::state::Phase;
@@ -28,8 +28,6 @@ const PIPELINE: &[&str] = &[
 const BUDGET: &[&str] = &["issue_usd", "day_usd", "issue_runs"];
 const PHASES: &[&str] = &["default", "triage", "plan", "implement", "review", "diagnose", "hitl"];
 const PHASE: &[&str] = &["model", "agent", "cap", "timeout"];
-const DIRECTOR: &[&str] =
-    &["execution_runtime", "plan_canary_repo", "implement_canary_repo", "review_canary_repo"];
 
 /// A forge allows 50 characters in a label, and the longest stage is `review`.
 const MAX_PREFIX_CHARS: usize = 50 - "review".len();
@@ -40,7 +38,7 @@ fn home_of(key: &str) -> Option<&'static str> {
         ("pipeline", PIPELINE),
         ("budget", BUDGET),
         ("phase.default", PHASE),
-        ("director", DIRECTOR),
+        ("director", director::KEYS),
     ];
     homes.into_iter().find(|(_, keys)| keys.contains(&key)).map(|(section, _)| section)
 }
@@ -50,11 +48,15 @@ pub(super) fn config(document: &Document<'_>) -> Result<Config> {
     let forge = forge::read(&root.section("forge", forge::KEYS, home_of)?)?;
     let pipeline = root.section("pipeline", PIPELINE, home_of)?;
     let (phases, caps) = phases(&root.section("phase", PHASES, home_of)?)?;
-    director(&root.section("director", DIRECTOR, home_of)?)?;
+    let directing = root.section("director", director::KEYS, home_of)?;
+    let policy = policy(&pipeline, caps)?;
     let merges = [("manual", MergePolicy::Manual), ("auto", MergePolicy::Auto)];
     let times = |name| pipeline.read(name, |field| field.whole(1..=100));
     let pause = pipeline.read("limit_pause_seconds", |field| field.whole(1..=1800))?;
+    let execution_runtime = director::runtime(&directing, policy.model)?;
     Ok(Config {
+        execution_runtime,
+        dials: director::dials(&directing, execution_runtime, &forge)?,
         forge,
         label_prefix: pipeline.read("label_prefix", label_prefix)?.unwrap_or("pinfold-".into()),
         merge: pipeline.read("merge", |f| f.one_of(&merges))?.unwrap_or(MergePolicy::Manual),
@@ -64,7 +66,7 @@ pub(super) fn config(document: &Document<'_>) -> Result<Config> {
         max_attempts: times("max_attempts")?.unwrap_or(3),
         max_rejections: times("max_rejections")?.unwrap_or(3),
         limit_pause: Duration::from_secs(pause.unwrap_or(60).into()),
-        policy: policy(&pipeline, caps)?,
+        policy,
         budget: budget(&root.section("budget", BUDGET, home_of)?)?,
         phases,
     })
@@ -170,18 +172,4 @@ fn phases(section: &Section<'_>) -> Result<([PhaseConfig; 6], [usize; 6])> {
     };
     let cap = |phase: Phase| all[phase as usize].cap.or(default.cap).unwrap_or(1) as usize;
     Ok((Phase::ALL.map(configure), Phase::ALL.map(cap)))
-}
-
-/// Only the values that leave it off.
-fn director(section: &Section<'_>) -> Result<()> {
-    let off = ["stage_subprocess", "", "", ""];
-    for (name, off) in DIRECTOR.iter().zip(off) {
-        if let Some(field) = section.get(name)
-            && field.text()? != off
-        {
-            let hint = format!("write `{name} = \"{off}\"`, or remove it");
-            return Err(field.place.refuse("this pinfold has no director", hint));
-        }
-    }
-    Ok(())
 }

@@ -156,6 +156,11 @@ impl<'a> Field<'a> {
         })
     }
 
+    pub fn flag(&self) -> Result<bool> {
+        let hint = || format!("write `{} = false`, with no quotes", self.name);
+        self.value.as_bool().ok_or_else(|| self.expected("true or false", hint()))
+    }
+
     pub fn whole(&self, range: RangeInclusive<u32>) -> Result<u32> {
         self.integer().filter(|number| range.contains(number)).ok_or_else(|| {
             self.place.refuse(

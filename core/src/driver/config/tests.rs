@@ -102,7 +102,14 @@ fn a_mistake_is_refused_with_its_line_its_key_and_a_fix() {
         ("[forge]\nkind = 'github'\nurl = 'https://github.com/o/r'", "forge.url", "`repo`"),
         ("[forge]\nkind = 'github'\nrepo = 'o/..'", "forge.repo", "just those two"),
         ("[forge]\nkind = 'github'\ntoken_env = 'ghp_x'", "forge.token_env", "never the token"),
-        ("[director]\nplan_canary_repo = 'a/b'", "director.plan_canary_repo", "remove it"),
+        ("[director]\nplan_canary_repo = 'a/b'", "director.plan_canary_repo", "under [forge]"),
+        ("[director]\nreview_canary_repo = 'a'", "director.review_canary_repo", "disarm"),
+        ("[director]\nenabled = 'false'", "director.enabled", "no quotes"),
+        (
+            "[director]\nexecution_runtime = 'fable_director'\n[pipeline]\nscheduling_model = 'phase_requeue'",
+            "director.execution_runtime",
+            "issue_controller",
+        ),
     ];
     for (text, key, fix) in mistakes {
         let error = Config::parse("/p/pinfold.toml", text.as_bytes()).unwrap_err();

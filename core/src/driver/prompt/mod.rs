@@ -80,11 +80,8 @@ pub(super) async fn compose(
 
     let request = &ledger.request;
     section(&format!("Issue {}", ledger.number), &format!("{}\n\n{}", request.title, request.body));
-    if let Some(run) = ledger.work.plan.as_ref().filter(|_| phase != Phase::Plan) {
-        let (run_dir, label) =
-            (project.jobs(ledger.number).run_dir(run), dispatch::label(Job::Agent(Phase::Plan)));
-        let path = format!("{run_dir}/{}/{label}/{}", site::ARTIFACTS, answer_file(Phase::Plan));
-        read_text(io, &path).await?.iter().for_each(|plan| section("The plan", plan));
+    if phase != Phase::Plan {
+        read_plan(io, project, ledger).await?.iter().for_each(|plan| section("The plan", plan));
     }
     let guidance = &ledger.guidance;
     for (index, correction) in guidance.corrections.iter().enumerate() {
@@ -124,6 +121,17 @@ pub(super) async fn compose(
         section(title.as_deref().unwrap_or("The whole change"), &patch);
     }
     Ok(format!("{prompt}\n# How to answer\n\n{}\n", how_to_answer(phase)))
+}
+
+pub(super) async fn read_plan(
+    io: &Io,
+    project: &Project,
+    ledger: &Ledger,
+) -> Result<Option<String>> {
+    let Some(run) = &ledger.work.plan else { return Ok(None) };
+    let run_dir = project.jobs(ledger.number).run_dir(run);
+    let (label, name) = (dispatch::label(Job::Agent(Phase::Plan)), answer_file(Phase::Plan));
+    read_text(io, &format!("{run_dir}/{}/{label}/{name}", site::ARTIFACTS)).await
 }
 
 async fn read_text(io: &Io, path: &str) -> Result<Option<String>> {

@@ -1,0 +1,101 @@
+//! The `[director]` section.
+
+use std::time::Duration;
+
+use super::table::{Field, Section};
+use super::{ExecutionRuntime, ForgeConfig, forge};
+use crate::Result;
+use crate::director::Dials;
+use crate::director::contracts::RepoSlug;
+use crate::driver::schedule::SchedulingModel;
+use crate::driver::state::Phase;
+use crate::gateway::Upstream;
+use crate::money::Money;
+
+pub(super) const KEYS: &[&str] = &[
+    "execution_runtime",
+    "enabled",
+    "usd_ceiling",
+    "boundary_usd",
+    "turn_timeout",
+    "worker_timeout",
+    "plan_canary_repo",
+    "implement_canary_repo",
+    "review_canary_repo",
+    "model_url",
+    "key_env",
+];
+
+pub(super) fn runtime(section: &Section<'_>, model: SchedulingModel) -> Result<ExecutionRuntime> {
+    let named = [
+        ("stage_subprocess", ExecutionRuntime::StageSubprocess),
+        ("fable_director", ExecutionRuntime::FableDirector),
+    ];
+    let chosen = section.read("execution_runtime", |field| match field.one_of(&named)? {
+        ExecutionRuntime::FableDirector if model == SchedulingModel::PhaseRequeue => {
+            let hint = "write `scheduling_model = \"issue_controller\"` under [pipeline]";
+            Err(field.place.refuse("the director does not work with phase_requeue", hint))
+        }
+        runtime => Ok(runtime),
+    })?;
+    Ok(chosen.unwrap_or(ExecutionRuntime::StageSubprocess))
+}
+
+pub(super) fn dials(
+    section: &Section<'_>,
+    runtime: ExecutionRuntime,
+    forge: &ForgeConfig,
+) -> Result<Dials> {
+    let own = forge.repo.clone().and_then(|name| RepoSlug::try_from(name).ok());
+    let mut armed = Vec::new();
+    for phase in [Phase::Plan, Phase::Implement, Phase::Review] {
+        let names_us = |field: &Field<'_>| names(field, own.as_ref());
+        if section.read(&format!("{phase}_canary_repo"), names_us)? == Some(true) {
+            armed.push(phase);
+        }
+    }
+    let dollars = |name, micros| {
+        section.read(name, Field::dollars).map(|set| set.unwrap_or(Money { micros }))
+    };
+    let seconds = |name, usual, most| {
+        let set = section.read(name, |field| field.whole(2..=most));
+        set.map(|set| Duration::from_secs(set.unwrap_or(usual).into()))
+    };
+    let unnamed = || RepoSlug::try_from("local/checkout".to_owned()).expect("it has both parts");
+    Ok(Dials {
+        enabled: section.read("enabled", Field::flag)?.unwrap_or(true)
+            && runtime == ExecutionRuntime::FableDirector,
+        usd_ceiling: dollars("usd_ceiling", 25_000_000)?,
+        boundary_usd: dollars("boundary_usd", 1_000_000)?,
+        turn_timeout: seconds("turn_timeout", 180, 1800)?,
+        worker_timeout: seconds("worker_timeout", 240, 900)?,
+        upstream: Upstream {
+            url: section.read("model_url", model_url)?,
+            key_variable: section.read("key_env", forge::variable)?,
+        },
+        repo: own.unwrap_or_else(unnamed),
+        armed,
+    })
+}
+
+/// Whether a canary's dial names this repository. An empty one names none.
+fn names(field: &Field<'_>, own: Option<&RepoSlug>) -> Result<bool> {
+    let text = field.text()?.trim();
+    if text.is_empty() {
+        return Ok(false);
+    }
+    let named = RepoSlug::try_from(text.to_owned())
+        .map_err(|why| field.place.refuse(why, "give just those two, or \"\" to disarm it"))?;
+    let nameless = || {
+        let hint = "give it one, as `repo = \"owner/name\"` under [forge]";
+        field.place.refuse("this repository has no name to compare with", hint)
+    };
+    Ok(*own.ok_or_else(nameless)? == named)
+}
+
+fn model_url(field: &Field<'_>) -> Result<String> {
+    let is_url = |url: &str| url.starts_with("https://") || url.starts_with("http://");
+    let url =
+        field.text_that(is_url, "the address of Anthropic's API", "start it with https://")?;
+    Ok(url.trim().trim_end_matches('/').to_owned())
+}
