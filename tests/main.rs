@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a fixture fails its test")]
 
+mod admission_vectors;
 mod agent_output;
 mod checkout;
 mod completions;

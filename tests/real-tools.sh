@@ -59,7 +59,7 @@ ln -sfn "$PINFOLD_TEST_MCP_SDK" "$client/node_modules"
 export PINFOLD_TEST_MCP_CLIENT=$client/mcp-client.mjs
 
 if [[ -z ${PINFOLD_TEST_DATA:-} ]]; then
-  echo "PINFOLD_TEST_DATA is not set, so the tests of recorded streams are skipped." >&2
-  set -- --skip recorded_streams "$@"
+  echo "PINFOLD_TEST_DATA is not set, so the tests that read it are skipped." >&2
+  set -- --skip recorded_streams --skip admission_vectors "$@"
 fi
 cargo test --workspace --tests -- --ignored --skip real_kills "$@"

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use pinfold_core::Error;
+use serde::Serialize;
 
 /// Characters that a terminal acts on, or that reorder the text around them.
 fn is_active(c: char) -> bool {
@@ -60,6 +61,12 @@ pub fn duration(span: Duration) -> String {
         seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
     }
+}
+
+/// A member of a closed vocabulary, as it is stored but with spaces.
+pub fn word(member: &impl Serialize) -> String {
+    let stored = serde_json::to_value(member).expect("it is an enum without fields");
+    stored.as_str().unwrap_or_default().replace('_', " ")
 }
 
 pub fn count(number: usize, noun: &str) -> String {

@@ -1,6 +1,7 @@
 //! The issue driver as its binary runs it: the local forge, real git and scripted agents.
 
 mod crashes;
+mod director;
 mod gitea;
 mod github;
 mod limits;

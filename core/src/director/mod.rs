@@ -45,6 +45,8 @@ mod prompt;
 pub mod record;
 mod review_evidence;
 mod shadow;
+#[cfg(test)]
+mod tests;
 pub mod tier;
 
 pub use boundary::{Boundary, BoundaryKey, driver_id};

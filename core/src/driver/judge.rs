@@ -229,7 +229,7 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
 
     fn reject(&self, what: &str, signature: Option<String>) -> Move {
         let patience = &self.book.patience;
-        let (to, reason) = if signature.is_some() && signature == patience.signature {
+        let (to, reason) = if patience.repeats(&signature) {
             self.io.mark(Mark::FindingsRepeated);
             (State::HitlWait, format!("{what}, the same ones twice running"))
         } else if patience.rejections + 1 >= self.config.max_rejections {

@@ -127,6 +127,13 @@ pub struct Patience {
     pub signature: Option<String>,
 }
 
+impl Patience {
+    /// Whether a rejection has the same findings as the one before it.
+    pub fn repeats(&self, signature: &Option<String>) -> bool {
+        signature.is_some() && *signature == self.signature
+    }
+}
+
 /// Nothing resets it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spend {

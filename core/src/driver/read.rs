@@ -4,19 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::attendant::store;
 use super::config::Config;
 use super::ledger::Ledger;
 use super::project::Project;
 use super::state::{Job, Stage, State};
 use super::timeline::{Entry, Event, JobResult};
 use super::{book, dispatch, prompt, status};
+use crate::director::record::Observation;
 use crate::effect::{Fd, Io};
 use crate::forge::{Issue, IssueNumber};
 use crate::leg::site::{self, Stream};
 use crate::money::Money;
-use crate::round::RunId;
+use crate::round::{Run, RunId};
 use crate::time::Timestamp;
-use crate::{Error, Result, repo};
+use crate::{Error, ErrorKind, Result, repo};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct IssueRow {
@@ -56,6 +58,52 @@ pub struct History {
     pub row: IssueRow,
     pub entries: Vec<Entry>,
     pub jobs: Vec<JobRow>,
+    pub director: Direction,
+}
+
+/// What the director made of one issue.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Direction {
+    /// It holds each worker's `artifact`.
+    pub dir: String,
+    pub observations: Vec<Observation>,
+    /// Why its record cannot be read. That hides nothing else of the issue.
+    pub error: Option<Error>,
+}
+
+impl Direction {
+    pub async fn read(io: &Io, project: &Project, number: IssueNumber) -> Direction {
+        let (observations, error) = match store::read_record(io, project, number).await {
+            Ok(record) => (record.observations, None),
+            Err(error) => (Vec::new(), Some(error)),
+        };
+        Direction { dir: project.director_home(number).path, observations, error }
+    }
+}
+
+impl History {
+    /// The file that holds the answer of a job or of a worker.
+    pub fn answer_of(&self, run_id: &RunId) -> Option<String> {
+        let Direction { dir, observations, .. } = &self.director;
+        let mut dispatches = observations.iter().flat_map(|observation| &observation.dispatches);
+        match dispatches.find(|it| it.spawn.as_ref().is_some_and(|spawn| spawn.id == *run_id)) {
+            Some(dispatch) => Some(format!("{dir}/{}", dispatch.artifact.as_ref()?)),
+            None => self.jobs.iter().find(|job| job.run_id == *run_id)?.answer.clone(),
+        }
+    }
+}
+
+/// Opens a job of the issue, or a turn or a worker of its director.
+pub async fn find_run(io: &Io, project: &Project, number: IssueNumber, name: &str) -> Result<Run> {
+    let is_absent = |error: &Error| error.kind == ErrorKind::NotFound;
+    let found = match project.jobs(number).find(io, name).await {
+        Err(error) if is_absent(&error) => project.director_home(number).find(io, name).await,
+        found => found,
+    };
+    found.map_err(|error| match error.kind {
+        ErrorKind::NotFound => error.hint(format!("`pinfold timeline {number}` lists its runs")),
+        _ => error,
+    })
 }
 
 /// A path is given only if its file exists.
@@ -187,7 +235,8 @@ impl Known {
                 _ => {}
             }
         }
-        Ok(History { row: self.row(config), entries, jobs })
+        let director = Direction::read(io, project, self.number).await;
+        Ok(History { row: self.row(config), entries, jobs, director })
     }
 }
 

@@ -117,8 +117,10 @@ impl Json {
 /// The same settings with no comments and no scripts, if `bytes` are a whole, valid file.
 pub(super) fn settings(bytes: &[u8]) -> Option<String> {
     fn blank(key: &str, value: &mut toml::Value) {
+        // Blanked, these would no longer parse.
+        let is_name = key.ends_with("repo") || matches!(key, "key_env" | "model_url");
         match value {
-            toml::Value::String(text) if !is_kept(b"", key.as_bytes()) => {
+            toml::Value::String(text) if !is_name && !is_kept(b"", key.as_bytes()) => {
                 *text = "x".repeat(text.len());
             }
             toml::Value::Array(items) => items.iter_mut().for_each(|item| blank(key, item)),

@@ -94,8 +94,42 @@ fn names(field: &Field<'_>, own: Option<&RepoSlug>) -> Result<bool> {
 }
 
 fn model_url(field: &Field<'_>) -> Result<String> {
-    let is_url = |url: &str| url.starts_with("https://") || url.starts_with("http://");
-    let url =
-        field.text_that(is_url, "the address of Anthropic's API", "start it with https://")?;
-    Ok(url.trim().trim_end_matches('/').to_owned())
+    forge::address(field.text()?)
+        .map_err(|hint| field.place.refuse("expected the address of Anthropic's API", hint))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Config;
+    use super::*;
+
+    fn parse(director: &str) -> Result<Dials> {
+        let text = format!("[forge]\nrepo = 'Acme/widgets'\n[director]\n{director}");
+        Config::parse("pinfold.toml", text.as_bytes()).map(|config| config.dials)
+    }
+
+    #[test]
+    fn a_canary_is_armed_only_by_this_repositorys_name_under_a_running_director() {
+        let canaries = "plan_canary_repo = ' acme/Widgets '\nreview_canary_repo = 'acme/other'";
+        let covered = |more: &str| {
+            let dials = parse(&format!("{canaries}\n{more}")).unwrap();
+            Vec::from_iter(Phase::ALL.into_iter().filter(|&phase| dials.covers(phase)))
+        };
+        assert_eq!(covered("execution_runtime = 'fable_director'"), [Phase::Plan]);
+        assert_eq!(covered("execution_runtime = 'fable_director'\nenabled = false"), []);
+        assert_eq!(covered(""), []);
+    }
+
+    #[test]
+    fn a_mistyped_dial_is_refused_by_name_and_a_pasted_secret_is_not_repeated() {
+        for (key, value) in [
+            ("plan_canary_repo", "'*'"),
+            ("model_url", "'https://me:hunter2@example.com'"),
+            ("key_env", "'sk-hunter2'"),
+            ("usd_ceiling", "-1"),
+        ] {
+            let said = parse(&format!("{key} = {value}")).unwrap_err().to_string();
+            assert!(said.contains(key) && !said.contains("hunter2"), "{said}");
+        }
+    }
 }

@@ -98,28 +98,35 @@ fn words(field: &Field<'_>) -> Result<Vec<String>> {
 /// In one spelling, since it names the project's state.
 fn url(field: &Field<'_>) -> Result<String> {
     let refuse = |hint| field.place.refuse("expected the address of the forge's front page", hint);
-    let text = field.text()?.trim().trim_end_matches('/');
-    let (scheme, rest) = text.split_once("://").unwrap_or_default();
+    let url = address(field.text()?).map_err(refuse)?;
+    let host = url.split('/').nth(2).unwrap_or_default();
+    let is_public_github = ["github.com", "api.github.com", "www.github.com"].contains(&host);
+    if is_public_github && url != "https://github.com" {
+        Err(refuse("write \"https://github.com\", and name the repository in `repo`"))
+    } else if url.ends_with("/api/v1") || url.ends_with("/api/v3") {
+        Err(refuse("leave out the path of its API"))
+    } else {
+        Ok(url)
+    }
+}
+
+/// A server's address in one spelling, or how to mend it.
+pub(super) fn address(text: &str) -> Result<String, &'static str> {
+    let (scheme, rest) = text.trim().trim_end_matches('/').split_once("://").unwrap_or_default();
     let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     let (scheme, host) = (scheme.to_ascii_lowercase(), host.to_ascii_lowercase());
     let usual_port = match scheme.as_str() {
         "https" => ":443",
         "http" => ":80",
-        _ => return Err(refuse("start it with https://")),
+        _ => return Err("start it with https://"),
     };
     let host = host.strip_suffix(usual_port).unwrap_or(&host);
-    let url = format!("{scheme}://{host}{path}");
-    let is_public_github = ["github.com", "api.github.com", "www.github.com"].contains(&host);
     if host.contains('@') {
-        Err(refuse("leave out the name and password; the token comes from `token_env`"))
+        Err("leave out the name and password; secrets come from `token_env` and `key_env`")
     } else if !is_host(host) || !path.split('/').skip(1).all(is_name) {
-        Err(refuse("give only a host, and a port and a path if it has them"))
-    } else if is_public_github && url != "https://github.com" {
-        Err(refuse("write \"https://github.com\", and name the repository in `repo`"))
-    } else if path.ends_with("/api/v1") || path.ends_with("/api/v3") {
-        Err(refuse("leave out the path of its API"))
+        Err("give only a host, and a port and a path if it has them")
     } else {
-        Ok(url)
+        Ok(format!("{scheme}://{host}{path}"))
     }
 }
 

@@ -20,7 +20,7 @@ pub enum Command {
     Issue(IssueCommand),
     /// Take labelled issues to a reviewed change. Ctrl-C lets running jobs finish; a second stops them
     Drive(Drive),
-    /// Show all that has happened to an issue, or the log of one of its jobs
+    /// Show all that has happened to an issue, or the log or the answer of one of its runs
     Timeline(Timeline),
 }
 
@@ -80,17 +80,21 @@ pub struct Drive {
 }
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("part").args(["log", "answer"]))]
 pub struct Timeline {
     #[command(flatten)]
     pub which: Which,
     /// Print a job's log instead: a run id from the timeline, a unique prefix of one, or `last`
     #[arg(long, value_name = "RUN")]
     pub log: Option<String>,
+    /// Print the plan, patch or review that a job or one of the director's workers gave
+    #[arg(long, value_name = "RUN")]
+    pub answer: Option<String>,
     /// Keep printing until the job ends
     #[arg(short, long, requires = "log")]
     pub follow: bool,
-    /// Print the log's bytes as they are, control characters included
-    #[arg(long, requires = "log")]
+    /// Print the bytes as they are, control characters included
+    #[arg(long, requires = "part")]
     pub raw: bool,
 }
 

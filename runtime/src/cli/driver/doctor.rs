@@ -1,15 +1,15 @@
 //! `pinfold doctor`: every reason why `drive` would not work, at once. It writes nothing.
 
 use console::style;
-use pinfold_core::driver::config::{FILE_NAME, MergePolicy};
-use pinfold_core::driver::resolve_phase;
+use pinfold_core::driver::config::{ExecutionRuntime, FILE_NAME, MergePolicy};
+use pinfold_core::driver::{check_director, resolve_phase};
 use pinfold_core::driver::state::Phase;
 use pinfold_core::effect::Io;
 use pinfold_core::forge::hosted::{Hosted, Remote};
 use pinfold_core::{Error, Result};
 use serde::Serialize;
 
-use super::checkout;
+use super::{checkout, direction};
 use super::desk::Desk;
 use super::workspace::{Workspace, find_project};
 use crate::cli::report::{Format, Report, Verdict};
@@ -99,6 +99,10 @@ fn examine(workspace: &Workspace, in_checkout: bool, found: &mut Examination) {
     };
     os.unwrap_or_default().run(async |io| {
         examine_pipeline(io, workspace, found).await;
+        if config.execution_runtime == ExecutionRuntime::FableDirector {
+            let checked = check_director(io, &workspace.caller, project, config).await;
+            found.note("director", checked.map(|version| direction::mode(&config.dials, &version)));
+        }
         if is_reachable {
             examine_issues(io, workspace, found).await;
         }

@@ -1,8 +1,9 @@
 //! `pinfold drive`.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use pinfold_core::director::{Decline, Tidings};
 use pinfold_core::driver::forecast::{Forecast, Would, forecast};
 use pinfold_core::driver::state::{Phase, State};
 use pinfold_core::driver::{self, Audience, Driven, Mode, News, Setting};
@@ -17,7 +18,7 @@ use super::args::Drive;
 use super::desk::Desk;
 use super::issue::{self, Listing};
 use super::workspace::Workspace;
-use super::{checkout, timeline};
+use super::{checkout, direction, timeline};
 use crate::cli::report::{Format, Report, Verdict, say};
 use crate::cli::show::heading;
 use crate::os::Os;
@@ -29,6 +30,8 @@ struct Closing {
     driven: Driven,
     #[serde(flatten)]
     listing: Listing,
+    /// The boundaries at which the director took no turn, by reason.
+    director_declined: BTreeMap<Decline, u64>,
 }
 
 #[derive(Serialize)]
@@ -41,6 +44,7 @@ struct Rehearsal {
 #[derive(Default)]
 struct Terminal {
     heard_of: RefCell<BTreeSet<IssueNumber>>,
+    declined: RefCell<BTreeMap<Decline, u64>>,
 }
 
 impl Audience for Terminal {
@@ -49,6 +53,17 @@ impl Audience for Terminal {
             News::Entry(number, entry) => (entry.at, Some(number), timeline::tell(&entry.event)),
             News::Issue(number, error) => (Timestamp::now(), Some(number), text::error(error)),
             News::Driver(error) => (Timestamp::now(), None, text::error(error)),
+            News::Director(tidings) => {
+                if let Tidings::Declined(why) = tidings {
+                    let mut declined = self.declined.borrow_mut();
+                    *declined.entry(why).or_default() += 1;
+                    if declined[&why] > 1 {
+                        return;
+                    }
+                }
+                let Some((number, told)) = direction::tell(&tidings) else { return };
+                (Timestamp::now(), number, told)
+            }
         };
         self.heard_of.borrow_mut().extend(number);
         let subject = number.map(|number| format!("#{number} ")).unwrap_or_default();
@@ -104,7 +119,8 @@ pub fn drive(mut os: Os, workspace: &Workspace, args: &Drive, format: Format) ->
         listing.issues.retain(|row| is_live(row.state) || heard_of.contains(&row.number));
     }
     let verdict = if went_well { Verdict::Success } else { Verdict::Failure };
-    Ok(format.report(&Closing { driven, listing }, Closing::lines).with(verdict))
+    let director_declined = audience.declined.take();
+    Ok(format.report(&Closing { driven, listing, director_declined }, Closing::lines).with(verdict))
 }
 
 const NOTHING_TO_DO: &str =
@@ -112,7 +128,7 @@ const NOTHING_TO_DO: &str =
 
 impl Closing {
     fn lines(&self) -> Vec<String> {
-        let Closing { driven, listing } = self;
+        let Closing { driven, listing, .. } = self;
         let is_empty = listing.issues.is_empty() && listing.unreadable.is_empty();
         let mut lines = if is_empty { vec![NOTHING_TO_DO.to_owned()] } else { listing.lines() };
         lines.extend(driven.held_up.iter().map(|why| format!("Held up: {}", inert(why))));

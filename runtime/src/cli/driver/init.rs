@@ -132,6 +132,10 @@ merge = "manual"
 # [budget]
 # issue_usd = 20
 # day_usd = 100
+
+# A sandboxed model that says which extra workers it would add. Run `pinfold probe` first.
+# [director]
+# execution_runtime = "fable_director"
 "#
         )
     }

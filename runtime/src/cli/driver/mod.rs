@@ -3,6 +3,7 @@
 mod args;
 mod checkout;
 mod desk;
+mod direction;
 mod doctor;
 mod drive;
 mod init;

@@ -1,19 +1,22 @@
 //! `pinfold timeline`, and the words for what happens to an issue.
 
-use pinfold_core::Result;
-use pinfold_core::driver::read::{History, JobRow, Known};
+use std::fs;
+use std::io::{self, Write};
+
+use pinfold_core::driver::read::{History, JobRow, Known, find_run};
 use pinfold_core::driver::state::{Band, Job, Stage};
 use pinfold_core::driver::timeline::{Event, JobResult};
 use pinfold_core::effect::Io;
-use pinfold_core::error::ErrorKind;
+use pinfold_core::{Error, ErrorKind, Result};
+use serde::Serialize;
 
 use super::args::Timeline;
-use super::issue;
+use super::{direction, issue};
 use super::workspace::Workspace;
 use crate::cli::logs::{self, Manner};
 use crate::cli::report::{Format, Report};
 use crate::cli::show::{heading, span};
-use crate::text::{clipped, count, inert, table};
+use crate::text::{clipped, count, inert, log_line, table};
 
 /// Of one event. `--json` has all of it.
 const LINE_WIDTH: usize = 240;
@@ -26,12 +29,7 @@ pub async fn timeline(
 ) -> Result<Report> {
     let (project, number) = (&workspace.project, args.which.number);
     if let Some(name) = &args.log {
-        let run = project.jobs(number).find(io, name).await.map_err(|error| match error.kind {
-            ErrorKind::NotFound => {
-                error.hint(format!("`pinfold timeline {number}` lists its jobs"))
-            }
-            _ => error,
-        })?;
+        let run = find_run(io, project, number, name).await?;
         let manner = Manner { follow: args.follow, raw: args.raw, format };
         return run.using(io, async |run| logs::show(io, run, None, manner).await).await;
     }
@@ -41,7 +39,31 @@ pub async fn timeline(
     if !known.exists() {
         issue?;
     }
-    Ok(format.report(&known.history(io, project, &workspace.config).await?, lines))
+    let history = known.history(io, project, &workspace.config).await?;
+    let Some(name) = &args.answer else { return Ok(format.report(&history, lines)) };
+    let run = find_run(io, project, number, name).await?;
+    let run_id = run.using(io, async |run| run.job.run_id.clone()).await;
+    let path = history.answer_of(&run_id).ok_or_else(|| {
+        Error::new(ErrorKind::NotFound, format!("run {run_id} has no answer on file"))
+            .hint(format!("`pinfold timeline {number} --log {run_id}` shows what it printed"))
+    })?;
+    show_answer(path, args.raw, format)
+}
+
+#[derive(Serialize)]
+struct Answer {
+    path: String,
+    text: String,
+}
+
+fn show_answer(path: String, raw: bool, format: Format) -> Result<Report> {
+    let failed = |error| Error::unavailable(format!("cannot show {path}: {error}"));
+    let mut bytes = fs::read(&path).map_err(failed)?;
+    if raw && format == Format::Text {
+        io::stdout().write_all(&std::mem::take(&mut bytes)).map_err(failed)?;
+    }
+    let answer = Answer { text: String::from_utf8_lossy(&bytes).into_owned(), path };
+    Ok(format.report(&answer, |answer| answer.text.lines().map(log_line).collect()))
 }
 
 /// On one line, and inert.
@@ -81,7 +103,7 @@ fn outcome(job: Job, result: JobResult) -> &'static str {
     }
 }
 
-fn lines(History { row, entries, jobs }: &History) -> Vec<String> {
+fn lines(History { row, entries, jobs, director }: &History) -> Vec<String> {
     let (number, laps) = (row.number, count(row.laps as usize, "lap"));
     let runs = count(row.agent_runs as usize, "agent run");
     let mut lines = vec![format!("Issue {number}: {}", inert(&row.title))];
@@ -105,6 +127,7 @@ fn lines(History { row, entries, jobs }: &History) -> Vec<String> {
         lines.push(format!("Each job's files are in {}/RUN/.", inert(runs_dir)));
         lines.push(format!("To read a log: pinfold timeline {number} --log RUN"));
     }
+    lines.extend(direction::lines(number, director));
     lines
 }
 
