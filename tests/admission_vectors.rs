@@ -33,7 +33,7 @@ fn field<T: DeserializeOwned>(input: &Value, name: &str) -> T {
 #[test]
 #[ignore = "needs PINFOLD_TEST_DATA"]
 fn admission_agrees() {
-    let verified = VERIFIED;
+    let verified = todo!();
     assert_agrees("admit_dispatch", 282, |input| {
         let request: WorkerDispatchRequest = field(input, "request");
         let circumstances = Circumstances {
@@ -53,7 +53,10 @@ fn admission_agrees() {
             lineage: request.requesting_spawn_id.as_deref(),
             implementer_spawn_ids: &field(input, "implementer_spawn_ids"),
         };
-        Some(admit_dispatch(&request, &circumstances).map_or_else(|why| json!(why), |()| json!("admit")))
+        Some(
+            admit_dispatch(&request, &circumstances)
+                .map_or_else(|why| json!(why), |()| json!("admit")),
+        )
     });
 }
 
@@ -82,6 +85,7 @@ fn oscillation_over_two_laps_agrees() {
         let mut laps: Vec<Vec<String>> = field(input, "lap_signatures");
         let mut latest = || Some(laps.pop()?.concat()).filter(|findings| !findings.is_empty());
         let (last, signature) = (latest(), latest());
-        (input["window"] == 2).then(|| json!(Patience { signature, ..Patience::default() }.repeats(&last)))
+        (input["window"] == 2)
+            .then(|| json!(Patience { signature, ..Patience::default() }.repeats(&last)))
     });
 }

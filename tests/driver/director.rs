@@ -112,7 +112,10 @@ fn each_canary_dispatches_a_real_worker_whose_answer_changes_nothing() {
         });
         assert!(dispatch["receipt"]["usd_cost"].as_f64() > Some(0.0));
         let answer = directed.answer(dispatch);
-        assert_eq!(dispatch["receipt"]["artifact_digest"], *blake3::hash(answer.as_bytes()).to_hex());
+        assert_eq!(
+            dispatch["receipt"]["artifact_digest"],
+            *blake3::hash(answer.as_bytes()).to_hex()
+        );
         answer
     };
     assert_eq!(worker(0, 0, SONNET), "One file is tracked.");

@@ -65,17 +65,24 @@ fn a_request_names_a_catalogued_role_and_never_a_model() {
     let concrete = json!({"kind": "concrete_model", "value": "claude-opus-5-6"});
     let family = json!({"kind": "literal_family", "value": "claude-haiku"});
     let breaks = json!([
-        ["worker_role", "merger"], ["model_requirement", concrete], ["model_requirement", family],
-        ["request_id", ""], ["epoch", -1], ["task_contract", "é".repeat(8001)],
+        ["worker_role", "merger"],
+        ["model_requirement", concrete],
+        ["model_requirement", family],
+        ["request_id", ""],
+        ["epoch", -1],
+        ["task_contract", "é".repeat(8001)],
     ]);
     assert_closed::<WorkerDispatchRequest>(request("a"), breaks);
 }
 
 #[test]
 fn only_dispatch_workers_carries_requests_and_they_are_one_to_four_distinct_ones() {
-    let command = json!({"kind": "dispatch_workers", "dispatches": (["a", "b", "c", "d"].map(request))});
+    let command =
+        json!({"kind": "dispatch_workers", "dispatches": (["a", "b", "c", "d"].map(request))});
     let breaks = json!([
-        ["kind", "yield"], ["kind", "merge"], ["dispatches", []],
+        ["kind", "yield"],
+        ["kind", "merge"],
+        ["dispatches", []],
         ["dispatches", (["a", "a"].map(request))],
         ["dispatches", (["a", "b", "c", "d", "e"].map(request))],
     ]);
@@ -85,8 +92,12 @@ fn only_dispatch_workers_carries_requests_and_they_are_one_to_four_distinct_ones
 #[test]
 fn an_accepted_receipt_has_a_lineage_and_a_model_of_the_kind_asked_for() {
     let breaks = json!([
-        ["lineage", null], ["served_model", null], ["served_model", "claude-sonnet-5-6"],
-        ["served_model", "glm-opus"], ["reason_code", "draining"], ["status", "rejected"],
+        ["lineage", null],
+        ["served_model", null],
+        ["served_model", "claude-sonnet-5-6"],
+        ["served_model", "glm-opus"],
+        ["reason_code", "draining"],
+        ["status", "rejected"],
         ["usd_cost", -0.1],
     ]);
     assert_closed::<WorkerReceipt>(receipt(), breaks);
@@ -121,7 +132,10 @@ fn a_tier_decision_says_which_rule_chose_and_no_writer_is_chosen_at_review() {
     let tier = Tier::Capability(Capability::HighReasoning);
     let decide = |phase| TierDecision::make(WorkerRole::Debugger, phase, tier);
     let chosen = decide(DriverPhase::Implement);
-    assert_eq!((chosen.rule, chosen.selected()), (Rule::CapabilityMapped, Ok(Family::Opus.model())));
+    assert_eq!(
+        (chosen.rule, chosen.selected()),
+        (Rule::CapabilityMapped, Ok(Family::Opus.model()))
+    );
     assert_eq!(decide(DriverPhase::Review).selected(), Err(RejectionReason::RolePhaseForbidden));
     assert_eq!(decide(DriverPhase::Hitl).selected(), Err(RejectionReason::OutsideCanaryBound));
     assert_eq!(chosen.decision_id, decide(DriverPhase::Implement).decision_id);

@@ -11,16 +11,32 @@ use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::task::Poll;
 
-use super::project::{Incarnation, News, Setting};
+use super::config::Config;
+use super::project::{Incarnation, News, Project, Setting};
 use super::turn::Turn;
 use crate::Result;
 use crate::director::{Boundary, BoundaryKey, Decline, Director, Tidings};
-use crate::effect::{Fd, Tasks};
+use crate::effect::{Fd, Io, Tasks};
+use crate::error::Context;
 use crate::forge::{Forge, IssueNumber};
+use crate::leg::process;
 use crate::repo::{Repo, Sha};
+use crate::round::load::Caller;
+use crate::sandbox::{Sandbox, evidence};
 
 /// Past this many, an issue's oldest boundary is dropped.
 const MAX_QUEUED: usize = 8;
+
+/// Whether a driver could attach its director now. Gives the CLI's version.
+pub async fn check(io: &Io, caller: &Caller, project: &Project, config: &Config) -> Result<String> {
+    let evidence = evidence::read(io, &project.evidence).await?;
+    let owner = process::identify_self(io).await.doing("identify this process")?;
+    let (upstream, stopping) = (&config.dials.upstream, &Cell::default());
+    Sandbox { io, caller, evidence: &evidence, upstream, owner, stopping, abort: Fd::ROOT }
+        .preflight()
+        .await?;
+    Ok(evidence.agent_cli_version)
+}
 
 #[derive(Default)]
 pub(super) struct Attendant {

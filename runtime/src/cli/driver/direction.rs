@@ -96,6 +96,7 @@ fn row(spawn: Option<&Spawn>, who: String, outcome: String) -> [String; 6] {
         return ["-".to_owned(), who, String::new(), String::new(), String::new(), outcome];
     };
     let cost = format!("{}{}", if spawn.is_metered { "" } else { "up to " }, spawn.usd);
-    let (took, served) = (span(spawn.started_at, spawn.finished_at), spawn.served_models.join(", "));
+    let (took, served) =
+        (span(spawn.started_at, spawn.finished_at), spawn.served_models.join(", "));
     [spawn.id.to_string(), who, took, cost, inert(&served), outcome]
 }

@@ -2,16 +2,16 @@
 
 use console::style;
 use pinfold_core::driver::config::{ExecutionRuntime, FILE_NAME, MergePolicy};
-use pinfold_core::driver::{check_director, resolve_phase};
 use pinfold_core::driver::state::Phase;
+use pinfold_core::driver::{check_director, resolve_phase};
 use pinfold_core::effect::Io;
 use pinfold_core::forge::hosted::{Hosted, Remote};
 use pinfold_core::{Error, Result};
 use serde::Serialize;
 
-use super::{checkout, direction};
 use super::desk::Desk;
 use super::workspace::{Workspace, find_project};
+use super::{checkout, direction};
 use crate::cli::report::{Format, Report, Verdict};
 use crate::session;
 use crate::text::{count, inert, table};

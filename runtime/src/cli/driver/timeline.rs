@@ -11,8 +11,8 @@ use pinfold_core::{Error, ErrorKind, Result};
 use serde::Serialize;
 
 use super::args::Timeline;
-use super::{direction, issue};
 use super::workspace::Workspace;
+use super::{direction, issue};
 use crate::cli::logs::{self, Manner};
 use crate::cli::report::{Format, Report};
 use crate::cli::show::{heading, span};
