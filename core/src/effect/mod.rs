@@ -80,7 +80,8 @@ pub enum Effect {
     },
     /// Starts writing a file out, so that a later `Sync` is quick. Promises nothing.
     Flush(Fd),
-    /// `fallocate`: sets space aside for a file to grow into. Its size does not change.
+    /// `fallocate`: sets space aside for a file to grow into. Its size does not change. A pipe is
+    /// widened instead, so that it holds that much if the system allows.
     Reserve {
         fd: Fd,
         bytes: u64,

@@ -5,6 +5,7 @@
 
 use super::agent::Transcript;
 use super::site::{self, Stream};
+use super::vetting::Vetting;
 use super::{Label, LegSpec};
 use crate::durable::Batch;
 use crate::effect::{Errno, Fd, Io, Open};
@@ -18,6 +19,8 @@ const DRAIN_READS: usize = 32;
 pub struct Capture<'a> {
     /// Hears all of an agent's output, even what cannot be stored.
     pub transcript: Option<Transcript>,
+    /// Hears a confined agent's frames instead, until it has had its brief.
+    pub vetting: Option<Vetting<'a>>,
     site: Fd,
     label: &'a Label,
     taps: Vec<Tap>,
@@ -38,6 +41,7 @@ impl<'a> Capture<'a> {
     pub fn new(site: Fd, spec: &'a LegSpec, limit_bytes: u64) -> Capture<'a> {
         Capture {
             transcript: spec.cli.map(Transcript::new),
+            vetting: None,
             site,
             label: &spec.label,
             taps: Vec::new(),
@@ -95,8 +99,10 @@ impl<'a> Capture<'a> {
 
     /// Output that cannot be stored is dropped, so that a full disk does not also stall the leg.
     async fn store(&mut self, io: &Io, index: usize, mut bytes: Vec<u8>) {
-        if let Some(transcript) = &mut self.transcript {
-            transcript.feed(self.taps[index].stream, &bytes);
+        match (self.taps[index].stream, &mut self.vetting, &mut self.transcript) {
+            (Stream::Stdout, Some(vetting), _) => vetting.hear(&bytes),
+            (stream, _, Some(transcript)) => transcript.feed(stream, &bytes),
+            _ => {}
         }
         if bytes.len() as u64 > self.bytes_left {
             io.mark(Mark::LogLimitReached);
@@ -125,6 +131,9 @@ impl<'a> Capture<'a> {
     /// Syncs the logs and closes everything. Gives the reason if they are incomplete.
     pub async fn finish(mut self, io: &Io) -> Option<String> {
         self.drain(io).await;
+        if let Some(vetting) = self.vetting.take() {
+            vetting.withhold_prompt(io).await;
+        }
         io.close_all(self.pipes()).await;
         let logs: Vec<Fd> = self.taps.iter().filter_map(|tap| tap.log).collect();
         if !logs.is_empty() {

@@ -76,6 +76,8 @@ pub enum Stop {
     OwnerDied,
     /// An agent's frames had settled its result, and it did not exit.
     Concluded,
+    /// A confined agent failed its pre-flight, and never had its brief.
+    Refused,
 }
 
 /// The keeper's last word.

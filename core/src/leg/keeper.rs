@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::capture::Capture;
 use super::journal::{self, Cleared, Ended, Ending, Facts, Started, Stop};
 use super::scratch::Scratch;
+use super::vetting::Vetting;
 use super::{Ladder, LegRecord, LegSpec, launch, process, site};
 use crate::Result;
 use crate::durable;
@@ -17,6 +18,7 @@ use crate::effect::{Errno, Exit, Fd, Identity, Io, Open, Pid, Reaped};
 use crate::error::Context;
 use crate::mark::Mark;
 use crate::role::Role;
+use crate::sandbox::surface::Clearance;
 use crate::time::{Instant, Now, Timestamp};
 
 const COMMIT_RETRY: Duration = Duration::from_secs(1);
@@ -87,7 +89,7 @@ struct Keeper<'a> {
     facts: Facts,
 }
 
-impl Keeper<'_> {
+impl<'a> Keeper<'a> {
     async fn keep(&mut self) -> Result<()> {
         let (io, assignment) = (self.io, self.assignment);
         let mut capture = Capture::new(self.site, &assignment.spec, assignment.log_limit_bytes);
@@ -109,7 +111,7 @@ impl Keeper<'_> {
     }
 
     /// Gives the leader, which has been let go unless the leg has an ending already.
-    async fn start(&mut self, capture: &mut Capture<'_>) -> Result<Pid> {
+    async fn start(&mut self, capture: &mut Capture<'a>) -> Result<Pid> {
         let (io, scratch) = (self.io, self.assignment.scratch());
         let created = scratch.create(io).await.doing(format_args!("create {}", scratch.path()))?;
         let gated = launch::spawn_gated(io, self.site, self.assignment, capture).await;
@@ -159,6 +161,9 @@ impl Keeper<'_> {
             if capture.is_over_limit() {
                 self.stop.get_or_insert(Stop::LogLimit);
             }
+            if now.instant < deadline {
+                self.vet(capture).await;
+            }
             let transcript = capture.transcript.as_mut();
             let cutoff = transcript.and_then(|agent| agent.poll_cutoff(now.instant, deadline));
             if cutoff.is_some_and(|cutoff| now.instant >= cutoff) {
@@ -194,6 +199,17 @@ impl Keeper<'_> {
         }
     }
 
+    /// Gives a confined agent its brief or stops it, once its pre-flight has decided which.
+    async fn vet(&mut self, capture: &mut Capture<'_>) {
+        let is_running = self.stop.is_none() && self.facts.ended.is_none();
+        let is_cleared = |it: &mut Vetting<'_>| is_running && it.clearance == Clearance::Granted;
+        if let Some(vetting) = capture.vetting.take_if(is_cleared) {
+            vetting.send_prompt(self.io).await;
+        } else if capture.vetting.as_ref().is_some_and(|it| it.clearance == Clearance::Refused) {
+            self.stop.get_or_insert(Stop::Refused);
+        }
+    }
+
     /// Says whether the last child is gone.
     async fn reap(&mut self, leader: Pid, stopping: bool, capture: &mut Capture<'_>) -> bool {
         loop {
@@ -224,7 +240,7 @@ impl Keeper<'_> {
                     Stop::Timeout => self.io.mark(Mark::LegTimedOut),
                     Stop::OwnerDied => self.io.mark(Mark::LegOutlivedOwner),
                     Stop::Concluded => self.io.mark(Mark::AgentLingered),
-                    Stop::LogLimit | Stop::Signalled => {}
+                    Stop::LogLimit | Stop::Signalled | Stop::Refused => {}
                 }
                 self.end(Ending::Stopped { why, exit }, at);
             }

@@ -2,6 +2,7 @@
 
 use super::capture::Capture;
 use super::site::{self, Stream};
+use super::vetting::Vetting;
 use super::{ARTIFACTS_VARIABLE, Assignment, BriefAs, LABEL_VARIABLE, MARK_VARIABLE, RUN_VARIABLE};
 use crate::effect::{Errno, Fd, Io, Launch, Open, Pid, Program};
 
@@ -22,11 +23,11 @@ impl Gated {
     }
 }
 
-pub async fn spawn_gated(
+pub async fn spawn_gated<'a>(
     io: &Io,
     site: Fd,
-    assignment: &Assignment,
-    capture: &mut Capture<'_>,
+    assignment: &'a Assignment,
+    capture: &mut Capture<'a>,
 ) -> Result<Gated, Errno> {
     let (gate_read, gate) = io.pipe().await?;
     let mut launch = describe(assignment);
@@ -44,31 +45,38 @@ pub async fn spawn_gated(
 fn describe(assignment: &Assignment) -> Launch {
     let spec = &assignment.spec;
     let program = Program::Command { path: spec.program.clone(), args: spec.args.clone() };
-    let mut launch = Launch::new(program, &spec.cwd);
-    let ours = [
-        ("PWD", spec.cwd.clone()),
+    let cwd = spec.confinement.as_ref().map_or(&spec.cwd, |confinement| &confinement.workdir);
+    let mut launch = Launch::new(program, cwd);
+    let mut ours = vec![
+        ("PWD", cwd.clone()),
         (RUN_VARIABLE, assignment.run_id.clone()),
         (LABEL_VARIABLE, spec.label.to_string()),
         (ARTIFACTS_VARIABLE, assignment.scratch().path()),
         (MARK_VARIABLE, assignment.mark.clone()),
     ];
-    if let Some(cli) = spec.cli {
+    if let Some(confinement) = &spec.confinement {
+        launch.only = Some(confinement.inherits.clone());
+        ours.retain(|&(key, _)| key != ARTIFACTS_VARIABLE);
+    } else if let Some(cli) = spec.cli {
         cli.prepare(&mut launch, spec, &assignment.scratch().path());
     }
     launch.set.extend(spec.variables.clone());
-    launch.set.extend(ours.map(|(key, value)| (key.to_owned(), value)));
+    launch.set.extend(ours.into_iter().map(|(key, value)| (key.to_owned(), value)));
     launch
 }
 
-async fn connect(
+async fn connect<'a>(
     io: &Io,
     site: Fd,
-    assignment: &Assignment,
-    capture: &mut Capture<'_>,
+    assignment: &'a Assignment,
+    capture: &mut Capture<'a>,
     launch: &mut Launch,
 ) -> Result<(), Errno> {
     let (spec, label) = (&assignment.spec, &assignment.spec.label);
-    if spec.brief_as == BriefAs::Stdin {
+    if let Some(confinement) = &spec.confinement {
+        let (vetting, stdin) = Vetting::begin(io, site, label, &confinement.surface).await?;
+        (capture.vetting, launch.stdin) = (Some(vetting), Some(stdin));
+    } else if spec.brief_as == BriefAs::Stdin {
         launch.stdin = Some(io.open(site, site::brief(label), Open::Read).await?);
     } else if let Program::Command { args, .. } = &mut launch.program {
         let script = match io.stat(site, site::cleaned_script(label)).await {

@@ -19,12 +19,13 @@ pub mod scratch;
 pub mod site;
 mod spec;
 pub mod tree;
+mod vetting;
 
 pub use collect::{Collection, collect};
 pub use keeper::{Assignment, keep};
 pub use ladder::{Ladder, TERM_GRACE};
 pub use record::{LegRecord, LegStatus, Recorder};
 pub use spec::{
-    ARTIFACTS_VARIABLE, BriefAs, LABEL_VARIABLE, Label, LegSpec, MARK_VARIABLE, RESERVED_PREFIX,
-    RUN_VARIABLE, SYSTEM_PROMPT_VARIABLE,
+    ARTIFACTS_VARIABLE, BriefAs, Confinement, LABEL_VARIABLE, Label, LegSpec, MARK_VARIABLE,
+    RESERVED_PREFIX, RUN_VARIABLE, SYSTEM_PROMPT_VARIABLE,
 };

@@ -49,7 +49,7 @@ impl LegStatus {
             Ending::Exited(_) | Ending::CouldNotStart(_) => LegStatus::Failed,
             Ending::Withheld => LegStatus::Cancelled,
             Ending::Stopped { why: Stop::Timeout, .. } => LegStatus::TimedOut,
-            Ending::Stopped { why: Stop::LogLimit, .. } => LegStatus::Failed,
+            Ending::Stopped { why: Stop::LogLimit | Stop::Refused, .. } => LegStatus::Failed,
             Ending::Stopped { why: Stop::Signalled | Stop::OwnerDied, .. } => {
                 let on_request = kill_requested_at.is_some_and(|requested| requested <= *at);
                 if on_request { LegStatus::Cancelled } else { LegStatus::Killed }
@@ -159,6 +159,7 @@ fn reason(spec: &LegSpec, facts: &Facts, status: LegStatus) -> Option<String> {
             Stop::LogLimit => "printed more than the log limit".to_owned(),
             Stop::Signalled => "its keeper was signalled".to_owned(),
             Stop::Concluded => failure?,
+            Stop::Refused => "failed its pre-flight, so it never had its brief".to_owned(),
             Stop::OwnerDied => "its runner died".to_owned(),
         },
     })

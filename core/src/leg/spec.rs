@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::agent::Cli;
+use crate::sandbox::surface::Surface;
 
 /// Tells a leg where its scratch directory is.
 pub const ARTIFACTS_VARIABLE: &str = "LIONAGI_LEG_ARTIFACTS";
@@ -86,6 +87,19 @@ pub struct LegSpec {
     pub env_keys: Vec<String>,
     /// What pinfold itself tells the program through the environment.
     pub variables: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confinement: Option<Box<Confinement>>,
+}
+
+/// What makes a leg a [sandbox](crate::sandbox)'s session. It is told of no scratch.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Confinement {
+    /// The program runs here, so that not even the scratch is added to what it sees.
+    pub workdir: String,
+    /// The only variables that it takes from its keeper.
+    pub inherits: Vec<String>,
+    /// It gets its brief only once it has shown this.
+    pub surface: Surface,
 }
 
 impl LegSpec {

@@ -56,6 +56,7 @@ fn options_of(run: &Run, plan: &Plan) -> Options {
     Options {
         run_id: None,
         owner: None,
+        env_file: None,
         max_concurrent: plan.max_concurrent,
         stagger: Duration::from_millis(plan.stagger_ms),
         notify: notifier

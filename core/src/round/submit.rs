@@ -34,6 +34,8 @@ pub struct Options {
     pub run_id: Option<RunId>,
     /// A process whose death counts as a kill request.
     pub owner: Option<Identity>,
+    /// Variables for the legs to inherit, which are then stored nowhere.
+    pub env_file: Option<Fd>,
 }
 
 impl Default for Options {
@@ -46,6 +48,7 @@ impl Default for Options {
             log_limit_bytes: 2 << 30,
             run_id: None,
             owner: None,
+            env_file: None,
         }
     }
 }
@@ -178,6 +181,7 @@ impl Submission<'_> {
         let log = io.open(dir, site::SUPERVISOR_LOG, Open::Append).await?;
         let runner = Role::Runner { run_dir: self.home.run_dir(&self.id) };
         let mut launch = runner.launch(Some(gate), Some(log));
+        launch.env_file = self.options.env_file;
         launch.set.push((MARK_VARIABLE.to_owned(), mark.to_owned()));
         io.with(log, async {
             io.lock(log, Lock::Share).await?;

@@ -1,28 +1,30 @@
 //! One sandboxed run of the agent CLI: a director's turn, or a brokered worker.
+//!
+//! It is a run of one leg. Its key goes from the gateway into the runner's environment and from
+//! there to the CLI's, so no file ever holds it.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::command_line::{self, INHERITED};
 use super::evidence::Evidence;
-use super::surface::Verified;
-use crate::Result;
-use crate::effect::{Fd, Identity, Io};
-use crate::gateway::Upstream;
+use super::outcome::Ran;
+use super::{Fault, Folders, Outcome, Reach, remains, settle};
+use crate::effect::{Errno, Exit, Fd, Identity, Io, Launch, Program};
+use crate::error::Context;
+use crate::gateway::{self, Grant, Upstream};
+use crate::leg::agent::Cli;
+use crate::leg::site::{self, Stream};
+use crate::leg::{BriefAs, Confinement, Label, LegSpec};
 use crate::money::Money;
-use crate::round::load::Caller;
-use crate::round::{Home, RunId};
-use crate::time::Timestamp;
+use crate::round::load::{self, Caller, Loaded, LoadedLeg};
+use crate::round::{self, Home, Options, Run, RunId, Waited};
+use crate::{Error, Result, command, durable};
 
-/// What the agent may touch.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Reach {
-    /// No tool at all, in an empty directory.
-    Nothing,
-    /// It may read this private copy of the worktree, with no shell.
-    Read(String),
-    /// It may also edit it.
-    Edit(String),
-}
+const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
+/// Every frame is read back into memory to be checked.
+const MAX_OUTPUT_BYTES: usize = 32 << 20;
 
 pub struct Session {
     /// Chosen and recorded by the caller first. It is the spawn's id.
@@ -36,30 +38,6 @@ pub struct Session {
     pub prompt: String,
     pub timeout: Duration,
     pub budget: Money,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fault {
-    TimedOut,
-    /// The driver was stopped.
-    CutShort,
-    MalformedOutput(String),
-    SandboxUnverified(String),
-    /// It failed without any reply from a model.
-    ResumeLoss(String),
-    TurnError(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Outcome {
-    /// The final message, which is only ever given beside the proof.
-    pub answer: Result<(String, Verified), Fault>,
-    /// Each model that the gateway saw answer.
-    pub served_models: Vec<String>,
-    /// As the gateway metered it, whatever became of the run.
-    pub cost: Money,
-    pub started_at: Option<Timestamp>,
-    pub finished_at: Option<Timestamp>,
 }
 
 /// What every session of one driver shares.
@@ -80,18 +58,157 @@ pub struct Sandbox<'a> {
 impl Sandbox<'_> {
     /// The fence at boot: the CLI on `PATH` is the version that was probed, and a key can be minted.
     pub async fn preflight(&self) -> Result<()> {
-        todo!()
+        if let Some(change) = self.version_change().await? {
+            return Err(Error::unavailable(change).hint("run `pinfold probe` again"));
+        }
+        let key = self.mint("", &Reach::Nothing, Duration::ZERO, Money::default()).await?;
+        self.io.revoke(key).await;
+        Ok(())
     }
 
     /// Its run is kept in `home`. Whatever this gives, its key is revoked. After an error something
     /// of it may be alive, until [`settle`] succeeds.
-    pub async fn run(&self, _home: &Home, _session: Session) -> Result<Outcome> {
-        todo!()
+    pub async fn run(&self, home: &Home, session: Session) -> Result<Outcome> {
+        let io = self.io;
+        let folders = Folders::of(home, &session.run_id);
+        let leg = self.describe(&session, &folders).await?;
+        folders.create(io).await?;
+        let lifetime = leg.spec.timeout();
+        let key = self.mint(&session.model, &session.reach, lifetime, session.budget).await?;
+        let ran = self.see_through(home, &session.run_id, leg, key).await;
+        let metered = io.revoke(key).await;
+        let surface = self.evidence.surface(&session.reach);
+        let mut outcome = Outcome::new(&surface, ran?.as_ref(), metered);
+        // Another version may refuse our options, and so never get as far as naming itself.
+        if matches!(outcome.answer, Err(Fault::ResumeLoss(_)))
+            && let Ok(Some(change)) = self.version_change().await
+        {
+            outcome.answer = Err(Fault::SandboxUnverified(change));
+        }
+        let settled = settle(io, home, &session.run_id).await;
+        // A folder that stays must not hide drift from the caller.
+        if !matches!(outcome.answer, Err(Fault::SandboxUnverified(_))) {
+            settled?;
+        }
+        Ok(outcome)
+    }
+
+    async fn version_change(&self) -> Result<Option<String>> {
+        let found = installed_version(self.io, &find_cli(self.io, self.caller).await?).await?;
+        let probed = &self.evidence.agent_cli_version;
+        Ok((found != *probed)
+            .then(|| format!("Claude Code is now {found}, and {probed} was probed")))
+    }
+
+    async fn mint(
+        &self,
+        model: &str,
+        reach: &Reach,
+        lifetime: Duration,
+        budget: Money,
+    ) -> Result<Fd> {
+        let (upstream, model) = (self.upstream.clone(), model.to_owned());
+        let tools = reach.tools().iter().map(|&tool| tool.to_owned()).collect();
+        match self.io.mint(Grant { upstream, model, tools, lifetime, budget }).await {
+            Err(Errno::NO_KEY) => {
+                let variable = self.upstream.key_variable.as_deref().unwrap_or("ANTHROPIC_API_KEY");
+                Err(Error::unavailable("the gateway has no key for the model's provider")
+                    .hint(format!("start pinfold with an API key in {variable}")))
+            }
+            minted => minted.doing("mint a key at the gateway"),
+        }
+    }
+
+    async fn describe(&self, session: &Session, folders: &Folders) -> Result<LoadedLeg> {
+        let Session { name, model, reach, system_prompt, prompt, timeout, .. } = session;
+        let plugins = &self.evidence.builtin_plugins;
+        let confinement = Confinement {
+            workdir: reach.workdir(folders).to_owned(),
+            inherits: INHERITED.into_iter().chain(gateway::VARIABLES).map(str::to_owned).collect(),
+            surface: self.evidence.surface(reach),
+        };
+        let spec = LegSpec {
+            label: Label::try_from(name.clone()).map_err(Error::invalid)?,
+            cwd: folders.root.clone(),
+            model: format!("{}/{model}", Cli::Claude.name()),
+            agent: None,
+            cli: Some(Cli::Claude),
+            program: find_cli(self.io, self.caller).await?,
+            args: command_line::arguments(reach, model, system_prompt, plugins),
+            brief_as: BriefAs::Stdin,
+            brief_hash: blake3::hash(prompt.as_bytes()).to_string(),
+            timeout_seconds: timeout.as_secs().clamp(1, LegSpec::MAX_TIMEOUT_SECONDS.into()) as u32,
+            env_keys: Vec::new(),
+            variables: command_line::variables(folders),
+            confinement: Some(Box::new(confinement)),
+        };
+        let brief = prompt.as_bytes().into();
+        Ok(LoadedLeg { spec, brief, cleaned_script: None, env: BTreeMap::new() })
+    }
+
+    /// `None` if a stop came first.
+    async fn see_through(
+        &self,
+        home: &Home,
+        run_id: &RunId,
+        leg: LoadedLeg,
+        key: Fd,
+    ) -> Result<Option<Ran>> {
+        if self.stopping.get() {
+            return Ok(None);
+        }
+        let options = Options {
+            run_id: Some(run_id.clone()),
+            owner: Some(self.owner),
+            env_file: Some(key),
+            log_limit_bytes: MAX_OUTPUT_BYTES as u64,
+            ..Options::default()
+        };
+        let path = format!("the sandbox of {}", leg.spec.label);
+        let loaded = Loaded { path, source: Vec::new(), legs: vec![leg], retry_of: None };
+        let run = round::submit_loaded(self.io, home, self.caller, loaded, &options).await?;
+        run.using(self.io, async |run| self.see_out(run).await).await.map(Some)
+    }
+
+    async fn see_out(&self, run: &mut Run) -> Result<Ran> {
+        let io = self.io;
+        let was_aborted = round::wait(io, run, None, Some(self.abort)).await? != Waited::Ended;
+        let record = remains::end(io, run).await?;
+        let log = format!("{}/{}", run.path, site::log(&record.label, Stream::Stdout));
+        let stdout = match durable::read_file(io, Fd::ROOT, &log, MAX_OUTPUT_BYTES).await {
+            Err(Errno::NOT_FOUND) => Vec::new(),
+            read => read.doing(format_args!("read {log}"))?,
+        };
+        Ok(Ran { record, stdout, was_aborted })
     }
 }
 
-/// Succeeds once nothing of a session is alive, whoever started it, and its disposable folders are
-/// gone. Says whether its process ever started.
-pub async fn settle(_io: &Io, _home: &Home, _run_id: &RunId) -> Result<bool> {
-    todo!()
+pub async fn find_cli(io: &Io, caller: &Caller) -> Result<String> {
+    load::find_program(io, caller, Cli::Claude.name()).await.ok_or_else(|| {
+        Error::unavailable("the program `claude` is not on PATH")
+            .hint(format!("install it with `npm install -g {}`", Cli::Claude.npm_package()))
+    })
+}
+
+/// The first word of what `--version` prints, which is how an init frame gives it too.
+pub async fn installed_version(io: &Io, program: &str) -> Result<String> {
+    let command = Program::Command { path: program.to_owned(), args: vec!["--version".to_owned()] };
+    let launch = Launch {
+        only: Some(INHERITED.map(str::to_owned).into()),
+        // With no HOME it would look the user's up.
+        set: vec![("HOME".to_owned(), "/dev/null".to_owned())],
+        ..Launch::new(command, "/")
+    };
+    let finished = command::run(io, launch, VERSION_TIMEOUT).await;
+    let finished = finished.doing(format_args!("run {program}"))?;
+    let printed = String::from_utf8_lossy(&finished.outputs[0]);
+    let is_version = |word: &&str| {
+        word.starts_with(|c: char| c.is_ascii_digit())
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c))
+    };
+    match (finished.exit, printed.split_whitespace().next().filter(is_version)) {
+        (Some(Exit::Code(0)), Some(version)) => Ok(version.to_owned()),
+        _ => Err(Error::unavailable(format!("`{program} --version` gave no version"))
+            .hint("install Claude Code again")),
+    }
 }

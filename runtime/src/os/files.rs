@@ -14,13 +14,16 @@ use rustix::fs::{
     self, Access, AtFlags, FallocateFlags, FileType, FlockOperation, Mode, OFlags, RawDir,
     RenameFlags, ResolveFlags, SeekFrom, Stat,
 };
-use rustix::io::{Result, retry_on_intr};
+use rustix::io::{Errno, Result, retry_on_intr};
+use rustix::pipe;
 use rustix::process::geteuid;
 
 const OWNER_READ_WRITE: Mode = Mode::RUSR.union(Mode::WUSR);
 /// A disk merges requests that arrive together. More threads than this gain nothing.
 const MOST_THREADS: usize = 16;
 const CALLS_WORTH_A_THREAD: usize = 4;
+/// Linux's default for `pipe-max-size`.
+const MAX_PIPE_BYTES: u64 = 1 << 20;
 
 pub fn open(at: BorrowedFd<'_>, path: &OsStr, how: Open) -> Result<OwnedFd> {
     let read = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
@@ -85,7 +88,13 @@ pub fn flush(fd: BorrowedFd<'_>) -> io::Result<()> {
 }
 
 pub fn reserve(fd: BorrowedFd<'_>, bytes: u64) -> Result<()> {
-    fs::fallocate(fd, FallocateFlags::KEEP_SIZE, 0, bytes)
+    match fs::fallocate(fd, FallocateFlags::KEEP_SIZE, 0, bytes) {
+        Err(Errno::SPIPE) => {
+            let bytes = bytes.min(MAX_PIPE_BYTES) as usize;
+            pipe::fcntl_setpipe_size(fd, bytes.max(pipe::fcntl_getpipe_size(fd)?)).map(drop)
+        }
+        reserved => reserved,
+    }
 }
 
 pub fn list(dir: BorrowedFd<'_>, max: usize) -> Result<Vec<OsString>> {

@@ -29,6 +29,7 @@ pub fn submit(executor: &mut Executor, scenario: &Scenario) {
     let options = Options {
         run_id: None,
         owner: None,
+        env_file: None,
         max_concurrent: scenario.max_concurrent.map_or(scenario.legs.len(), usize::from),
         stagger: Duration::from_millis(scenario.stagger_ms),
         notify: scenario.notifier.iter().map(|_| project::NOTIFIER.to_owned()).collect(),

@@ -91,6 +91,7 @@ impl Invocation {
             timeout_seconds,
             env_keys,
             variables,
+            confinement: None,
         }
     }
 

@@ -15,6 +15,10 @@ pub async fn leg(io: &Io, run: &Run, spec: LegSpec) -> Result<LoadedLeg> {
         Error::invalid(format!("leg {label}: {problem}"))
             .hint("put it back, or submit a manifest that names another")
     };
+    // It would inherit the caller's real key in place of the one that was minted for it.
+    if spec.confinement.is_some() {
+        return Err(Error::invalid(format!("leg {label} was sandboxed, and cannot be run again")));
+    }
     snapshot::check_dir(io, cwd).await.map_err(|error| refuse(&error.message))?;
     if !io.can_run(program).await {
         return Err(refuse(&format!("{program} is no longer an executable file")));

@@ -29,6 +29,7 @@ fn a_shell_leg_loads() {
         timeout_seconds: 86_400,
         env_keys: vec!["A".into(), "Z".into()],
         variables: [].into(),
+        confinement: None,
     };
     assert_eq!(leg.spec, expected);
     assert_eq!((&*leg.brief, &leg.cleaned_script), (&b"echo hi\n"[..], &None));

@@ -1,0 +1,42 @@
+//! Claude Code's `stream-json`, in both directions: one JSON object on each line.
+
+use serde_json::{Value, json};
+
+use crate::durable::encode_line;
+use crate::gateway::strict_json;
+
+/// Makes the CLI print an init frame and a result without asking a model. The dot then leads the
+/// prompt.
+pub fn preflight() -> Vec<u8> {
+    let message = json!({"role": "user", "content": "."});
+    encode_line(&json!({"type": "user", "message": message, "shouldQuery": false}))
+}
+
+pub fn prompt(text: &str) -> Vec<u8> {
+    encode_line(&json!({"type": "user", "message": {"role": "user", "content": text}}))
+}
+
+/// Each whole line, as a frame or as the reason that it is none.
+pub fn read(stdout: &[u8]) -> impl Iterator<Item = Result<Value, String>> {
+    let lines = stdout.split_inclusive(|&byte| byte == b'\n');
+    lines.filter(|line| line.ends_with(b"\n") && !line.trim_ascii().is_empty()).map(|line| {
+        let frame = strict_json(line)?;
+        if frame["type"].is_string() { Ok(frame) } else { Err("it has no `type`".to_owned()) }
+    })
+}
+
+/// Whether the stream ends inside a line.
+pub fn is_cut(stdout: &[u8]) -> bool {
+    stdout.last().is_some_and(|&byte| byte != b'\n')
+}
+
+pub fn is_init(frame: &Value) -> bool {
+    frame["type"] == "system" && frame["subtype"] == "init"
+}
+
+/// The final message, if the stream ends in a turn that succeeded. `subtype` is no guide to that.
+pub fn answer(stdout: &[u8]) -> Option<String> {
+    let bounds = read(stdout).flatten().filter(|frame| is_init(frame) || frame["type"] == "result");
+    let last = bounds.last().filter(|last| last["is_error"] == false && last["num_turns"] != 0)?;
+    last["result"].as_str().map(str::to_owned)
+}
