@@ -1,18 +1,28 @@
 //! What the loopback gateway lets through. It stands between a sandboxed CLI and the model's
 //! provider, so that the CLI holds only a key that is worth one session.
 
+mod events;
+mod meter;
+mod price;
+mod route;
+mod screen;
 mod strict;
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use meter::{Meter, UNNAMED_MODEL};
+pub use route::{Endpoint, is_forwarded, is_returned};
+pub use screen::screen;
 pub use strict::strict_json;
 
 use crate::money::Money;
 
 /// The variables of a grant's `env_file`.
 pub const VARIABLES: [&str; 2] = ["ANTHROPIC_BASE_URL", "ANTHROPIC_AUTH_TOKEN"];
+const MAX_SERVED_MODELS: usize = 8;
 
 /// The provider.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -47,6 +57,26 @@ pub struct Metered {
     pub refusals: Vec<Refusal>,
 }
 
+impl Metered {
+    pub fn add_reply(&mut self, meter: &Meter) {
+        self.cost += meter.cost();
+        let Some(model) = meter.served_model() else { return };
+        // A model that there is no room for must not pass unnoticed.
+        let fits =
+            self.served_models.len() < MAX_SERVED_MODELS || self.served_models.contains(&model);
+        let model = if fits { model } else { UNNAMED_MODEL.to_owned() };
+        if !self.served_models.contains(&model) {
+            self.served_models.push(model);
+        }
+    }
+
+    pub fn add_refusal(&mut self, refusal: Refusal) {
+        if !self.refusals.contains(&refusal) {
+            self.refusals.push(refusal);
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Refusal {
@@ -54,4 +84,18 @@ pub enum Refusal {
     CapabilityOffered,
     ModelNotBound,
     BudgetSpent,
+    PathNotAllowed,
+    TooLarge,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Refusal::CapabilityOffered => "the request offers, or could hide, a tool not granted",
+            Refusal::ModelNotBound => "the key is for another model",
+            Refusal::BudgetSpent => "the key's budget is spent",
+            Refusal::PathNotAllowed => "the method or the path is not allowed",
+            Refusal::TooLarge => "the request is too large",
+        })
+    }
 }

@@ -88,6 +88,11 @@ impl<D: Dial> Client<D> {
     }
 }
 
+/// Whether the request failed before any of it was sent.
+pub fn is_unsent(error: &BoxError) -> bool {
+    error.downcast_ref().is_some_and(legacy::Error::is_connect)
+}
+
 /// An error with its causes, less the pool's own wrapper, which names only a stage.
 pub fn explain(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());

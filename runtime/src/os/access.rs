@@ -19,8 +19,6 @@ use crate::http::{Client, Connector, Dial, Proxies, Tcp, is_loopback};
 /// Where the forges' own tools look for a token. Any of them may be as good as ours.
 const USUAL_VARIABLES: [&str; 5] =
     ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GITEA_TOKEN"];
-/// Real tokens are longer. A shorter one could be part of other text by chance.
-const DISTINCTIVE_BYTES: usize = 16;
 
 /// A token, and the one forge that it is for.
 pub struct Access<D = Tcp> {
@@ -53,22 +51,15 @@ impl<D: Dial> Access<D> {
         bearer.set_sensitive(true);
         // A server may quote the token that it refuses, and a person may paste it into an issue.
         let mut response = self.client.exchange(request, bearer).await?;
-        response.headers.iter_mut().for_each(|(_, value)| *value = self.masked(value));
-        response.body = self.masked(&String::from_utf8_lossy(&response.body)).into_bytes();
+        response.headers.iter_mut().for_each(|(_, value)| *value = self.token.masked(value));
+        response.body = self.token.masked(&String::from_utf8_lossy(&response.body)).into_bytes();
         Ok(response)
-    }
-
-    fn masked(&self, text: &str) -> String {
-        let token = &self.token.0;
-        if token.len() < DISTINCTIVE_BYTES { text.to_owned() } else { text.replace(token, "***") }
     }
 
     /// Whether a variable of ours must be kept from every child.
     pub(super) fn withholds(&self, name: &OsStr, value: &OsStr) -> bool {
-        let value = value.to_string_lossy();
         USUAL_VARIABLES.iter().any(|usual| name == *usual)
-            || value.trim() == self.token.0
-            || self.masked(&value) != value
+            || self.token.is_in(&value.to_string_lossy())
     }
 
     /// Does what `Effect::OpenGitCredential` says.

@@ -4,6 +4,7 @@ mod access;
 mod clock;
 mod exchange;
 mod files;
+mod mint;
 mod observer;
 mod procfs;
 mod recorder;
@@ -36,6 +37,7 @@ pub struct Os {
     children: Vec<Pid>,
     watch: Option<Watch>,
     access: Option<Arc<Access>>,
+    mint: mint::Mint,
 }
 
 impl Os {
@@ -99,7 +101,8 @@ impl Os {
             Effect::Http(request) => self.begin(*request).map(|begun| self.finish(&begun))?,
             Effect::OpenGitCredential => self.adopt(self.access()?.git_credential()?),
 
-            Effect::Mint(_) | Effect::Revoke(_) => todo!(),
+            Effect::Mint(grant) => Answer::Fd(self.mint(*grant)?),
+            Effect::Revoke(key) => Answer::Metered(self.revoke(key)?),
 
             Effect::OwnPid => Answer::Pid(procfs::from_raw(process::getpid())),
             Effect::Realm => Answer::Realm(procfs::realm()?),
@@ -162,6 +165,8 @@ impl Os {
     }
 
     fn take(&mut self, fd: Fd) -> io::Result<File> {
+        // A key does not outlive its descriptor, whose number will be used again.
+        self.mint.end(fd);
         self.open.get_mut(fd.0 as usize).and_then(Option::take).ok_or_else(bad_fd)
     }
 

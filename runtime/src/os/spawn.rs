@@ -90,6 +90,7 @@ fn environment(os: &Os, launch: &Launch) -> io::Result<Vec<CString>> {
     if let Some(access) = &os.access {
         variables.retain(|name, value| !access.withholds(name, value));
     }
+    variables.retain(|name, value| !os.mint.withholds(launch.env_file, name, value));
     if let Some(only) = &launch.only {
         variables.retain(|name, _| only.iter().any(|kept| name == kept.as_str()));
     }

@@ -1,4 +1,4 @@
-//! The forge's token, and how it is come by. No message here repeats what was read.
+//! A secret, and how the forge's is come by. No message here repeats what was read.
 
 use std::io::{self, Read};
 use std::os::fd::AsFd;
@@ -13,13 +13,16 @@ use rustix::process::{self, DumpableBehavior, Pid, PidfdFlags, Signal};
 use super::clock;
 
 const MAX_BYTES: usize = 8192;
+const DISTINCTIVE_BYTES: usize = 16;
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Printable ASCII with no space. It cannot be formatted.
 #[derive(Clone)]
-pub struct Token(pub(super) String);
+pub struct Token(pub(crate) String);
 
 impl Token {
+    pub(crate) const MASK: &str = "***";
+
     /// White space around it is dropped.
     pub fn new(text: &str) -> Result<Token, &'static str> {
         match text.trim() {
@@ -28,6 +31,20 @@ impl Token {
             text if text.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(Token(text.to_owned())),
             _ => Err("is more than a token: it has a space, a second line or a stray character"),
         }
+    }
+
+    /// Whether no other text could hold it by chance. Real tokens are that long.
+    pub(crate) fn is_distinctive(&self) -> bool {
+        self.0.len() >= DISTINCTIVE_BYTES
+    }
+
+    /// Whether a variable with this value would give it away.
+    pub(crate) fn is_in(&self, value: &str) -> bool {
+        value.trim() == self.0 || self.is_distinctive() && value.contains(&self.0)
+    }
+
+    pub(crate) fn masked(&self, text: &str) -> String {
+        if self.is_distinctive() { text.replace(&self.0, Token::MASK) } else { text.to_owned() }
     }
 
     /// From here on this process leaves no core file, and others of its user cannot read its
