@@ -54,8 +54,8 @@ impl Outcome {
 impl Ran {
     /// A sign of drift outranks every other fault, since it alone switches the director off.
     fn answer(&self, surface: &Surface, metered: &Metered) -> Result<(String, Verified), Fault> {
-        if let Some(what) = metered.refusals.iter().find_map(|&refusal| drift(refusal)) {
-            return Err(Fault::SandboxUnverified(format!("the gateway refused a request {what}")));
+        if let Some(refusal) = metered.refusals.iter().find(|&&refusal| is_drift(refusal)) {
+            return Err(Fault::SandboxUnverified(format!("the gateway refused it: {refusal}")));
         }
         // A log with holes in it proves nothing, either way.
         let verified = match &self.record.log_error {
@@ -77,8 +77,8 @@ impl Ran {
     }
 
     fn failure(&self, metered: &Metered) -> Fault {
-        if metered.refusals.contains(&Refusal::BudgetSpent) {
-            return Fault::TurnError("it spent its budget".to_owned());
+        if let Some(refusal) = metered.refusals.last() {
+            return Fault::TurnError(format!("the gateway refused it: {refusal}"));
         }
         let failure = self.record.report.as_ref().and_then(|report| report.failure.as_ref());
         let why = failure.map(|failure| failure.message.clone()).or(self.record.reason.clone());
@@ -88,11 +88,10 @@ impl Ran {
     }
 }
 
-/// Completes "a request ...", unless a CLI that is as it was probed could have sent it.
-fn drift(refusal: Refusal) -> Option<&'static str> {
+/// Whether a CLI that is as it was probed could not have earned it.
+fn is_drift(refusal: Refusal) -> bool {
     match refusal {
-        Refusal::CapabilityOffered => Some("that offered a tool, or could have"),
-        Refusal::ModelNotBound => Some("for another model"),
-        Refusal::BudgetSpent => None,
+        Refusal::CapabilityOffered | Refusal::ModelNotBound | Refusal::PathNotAllowed => true,
+        Refusal::BudgetSpent | Refusal::TooLarge => false,
     }
 }

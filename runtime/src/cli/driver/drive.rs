@@ -49,6 +49,7 @@ impl Audience for Terminal {
             News::Entry(number, entry) => (entry.at, Some(number), timeline::tell(&entry.event)),
             News::Issue(number, error) => (Timestamp::now(), Some(number), text::error(error)),
             News::Driver(error) => (Timestamp::now(), None, text::error(error)),
+            News::Director(_) => return,
         };
         self.heard_of.borrow_mut().extend(number);
         let subject = number.map(|number| format!("#{number} ")).unwrap_or_default();
