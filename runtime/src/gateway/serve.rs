@@ -29,8 +29,8 @@ use crate::http::{BoxError, Dial, explain, is_unsent};
 pub const MAX_CONNECTIONS: usize = 64;
 pub const MAX_REQUEST_BYTES: usize = 32 << 20;
 const MAX_HEAD_BYTES: usize = 64 << 10;
-/// From then on, the key's lifetime bounds the connection.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+/// For a head, and for a body that is refused unread. A key's lifetime bounds everything else.
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// An `accept` fails when descriptors have run out, and would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -98,7 +98,7 @@ impl<D: Dial> Gateway<D> {
             .keep_alive(false)
             .max_buf_size(MAX_HEAD_BYTES)
             .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_TIMEOUT)
+            .header_read_timeout(READ_TIMEOUT)
             .serve_connection(TokioIo::new(socket), service);
         let lapse = async {
             if let Some(lapse) = lapses.recv().await {
@@ -117,22 +117,23 @@ impl<D: Dial> Gateway<D> {
         pass: Option<Pass>,
         request: Request<Incoming>,
     ) -> Result<Response<Relay>, Failure> {
-        let (head, body) = request.into_parts();
+        let (head, mut body) = request.into_parts();
         let Some(mut pass) = pass else {
-            // Closing a socket with unread bytes resets it, and the refusal could be lost.
-            let mut body = Limited::new(body, MAX_REQUEST_BYTES);
-            let drain = async { while let Some(Ok(_)) = body.frame().await {} };
-            let _ = tokio::time::timeout(HEAD_TIMEOUT, drain).await;
+            drain(body).await;
             return Err(Denied::NoKey.into());
         };
         let terms = Arc::clone(&pass.terms);
         let broken =
             |error: BoxError| Failure::Broken(terms.provider.key.masked(&explain(&*error)));
 
-        let body = match Limited::new(body, MAX_REQUEST_BYTES).collect().await {
+        let body = match Limited::new(&mut body, MAX_REQUEST_BYTES).collect().await {
             Ok(body) => body.to_bytes(),
-            Err(error) if error.is::<LengthLimitError>() => Err(pass.refuse(Refusal::TooLarge))?,
-            Err(error) => Err(broken(error))?,
+            Err(error) if error.is::<LengthLimitError>() => {
+                let denied = pass.refuse(Refusal::TooLarge);
+                drain(body).await;
+                return Err(denied.into());
+            }
+            Err(error) => return Err(broken(error)),
         };
         let target = head.uri.to_string();
         let endpoint = Endpoint::of(head.method.as_str(), &target)
@@ -155,6 +156,12 @@ impl<D: Dial> Gateway<D> {
             }
         }
     }
+}
+
+/// Closing a socket with unread bytes resets it, and the refusal could be lost.
+async fn drain(mut body: Incoming) {
+    let reading = async { while let Some(Ok(_)) = body.frame().await {} };
+    let _ = tokio::time::timeout(READ_TIMEOUT, reading).await;
 }
 
 fn presented_key(headers: &HeaderMap) -> Option<&[u8]> {
