@@ -5,6 +5,7 @@ use std::path::Path;
 use pinfold_core::director::admit::{Circumstances, admit_dispatch};
 use pinfold_core::director::contracts::{ModelRequirement, RepoSlug, WorkerDispatchRequest};
 use pinfold_core::driver::ledger::Patience;
+use pinfold_core::sandbox::surface::{Surface, Verified, channels};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -30,10 +31,20 @@ fn field<T: DeserializeOwned>(input: &Value, name: &str) -> T {
     T::deserialize(&input[name]).unwrap_or_else(|error| panic!("{name}: {error} in {input}"))
 }
 
+fn verified() -> Verified {
+    let init = json!({
+        "type": "system", "subtype": "init", "claude_code_version": "1", "permissionMode": "m",
+        "tools": [], "mcp_servers": [], "plugins": [], "agents": [], "skills": [], "slash_commands": [],
+    });
+    let probed =
+        Surface { version: "1".into(), permission_mode: "m".into(), channels: channels(&init) };
+    probed.verify(format!("{init}\n").as_bytes()).unwrap()
+}
+
 #[test]
 #[ignore = "needs PINFOLD_TEST_DATA"]
 fn admission_agrees() {
-    let verified = todo!();
+    let verified = verified();
     assert_agrees("admit_dispatch", 282, |input| {
         let request: WorkerDispatchRequest = field(input, "request");
         let circumstances = Circumstances {
