@@ -6,5 +6,6 @@ pub mod http;
 mod mcp;
 pub mod mock_model;
 pub mod os;
+mod probe;
 mod session;
 mod text;

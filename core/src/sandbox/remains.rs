@@ -16,6 +16,7 @@ const BOUNDS: Bounds = Bounds { entries: 1 << 20, depth: 64 };
 /// Long enough for a keeper to end a leg that ignores SIGTERM.
 const KILL_GRACE: Duration = Duration::from_secs(10);
 
+#[derive(Default)]
 pub struct Folders {
     /// Holds the rest, and the leg's scratch.
     pub root: String,

@@ -73,6 +73,10 @@ pub enum Command {
     Gc(Gc),
     #[command(flatten)]
     Driver(super::driver::Command),
+    /// Verify that the installed Claude Code can be sandboxed, which the director needs
+    ///
+    /// It runs against a built-in model, offline and with no account. Exits 1 unless verified.
+    Probe,
     /// Serve rounds to an MCP client, over standard input and output
     Mcp,
     /// Print a completion script for a shell

@@ -7,6 +7,7 @@ mod gc;
 mod live;
 pub(crate) mod logs;
 mod new;
+mod probe;
 pub(crate) mod report;
 pub(crate) mod rounds;
 pub(crate) mod show;
@@ -42,6 +43,7 @@ pub fn main(watch: Watch) -> ExitCode {
                     forget_locating_variables();
                     driver::run(watch, command, format)
                 }
+                Command::Probe => probe::probe(format),
                 command => {
                     Os::new().watched(watch).run(async |io| dispatch(io, command, format).await)
                 }
@@ -87,7 +89,9 @@ async fn dispatch(io: &Io, command: Command, format: Format) -> Result<Report> {
             rounds::accepted(io, rounds::restart(io, &args).await?, format).await
         }
         Command::Gc(args) => gc::gc(io, &args, format).await,
-        Command::Driver(_) => unreachable!("it chooses its own world, and `main` has run it"),
+        Command::Driver(_) | Command::Probe => {
+            unreachable!("it chooses its own world, and `main` has run it")
+        }
         // Standard output is the protocol's, so not even --json adds to it.
         Command::Mcp => mcp::serve().map(|()| Format::Text.report(&(), |()| Vec::new())),
         Command::Completions { shell } => Ok(completions(shell, format)),
