@@ -10,7 +10,7 @@ use crate::step::Verb::{self, *};
 const FIRST_FD: i32 = Fd::ROOT.0 - 1;
 
 /// Each with whether it changes something far away, and so can land without its sender.
-const VERBS: [(Verb, bool); 21] = [
+const VERBS: [(Verb, bool); 25] = [
     (Prepare, false),
     (ListIssues, false),
     (GetIssue, false),
@@ -32,6 +32,10 @@ const VERBS: [(Verb, bool); 21] = [
     (Diff, false),
     (Push, true),
     (Discard, false),
+    (Measure, false),
+    (Lend, false),
+    (Patch, false),
+    (TakeBack, false),
 ];
 
 #[derive(Clone, Copy, Debug)]

@@ -97,11 +97,36 @@ pub struct Script {
     dir: Rc<str>,
     /// In `Clock::elapsed_ms`.
     pub(crate) wakes_ms: u64,
+    sequel: Option<Sequel>,
+}
+
+/// When a script that has run out of steps asks its workload for more, in place of exiting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sequel {
+    AtOnce,
+    /// Once standard input has bytes, or has ended.
+    OnInput,
 }
 
 impl Script {
     pub fn new(actions: &[Action], dir: &str) -> Script {
-        Script { actions: actions.iter().rev().cloned().collect(), dir: dir.into(), wakes_ms: 0 }
+        let actions = actions.iter().rev().cloned().collect();
+        Script { actions, dir: dir.into(), wakes_ms: 0, sequel: None }
+    }
+
+    /// Its paths are absolute.
+    pub fn with_sequel(mut actions: Vec<Action>, sequel: Sequel) -> Script {
+        actions.reverse();
+        Script { actions, dir: "".into(), wakes_ms: 0, sequel: Some(sequel) }
+    }
+
+    pub(crate) fn is_due_a_sequel(&self) -> bool {
+        self.sequel.is_some() && self.actions.is_empty()
+    }
+
+    pub(crate) fn is_ready(&self, world: &World, me: Proc) -> bool {
+        let listens = self.sequel == Some(Sequel::OnInput) && self.actions.is_empty();
+        self.wakes_ms <= world.clock.elapsed_ms && (!listens || world.is_readable(me, Fd::STDIN))
     }
 
     pub(crate) fn next_action(&mut self) -> Action {

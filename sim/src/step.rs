@@ -25,6 +25,7 @@ pub enum Verb {
     Inspect,
     List,
     Lock,
+    Mint,
     Mkdir,
     Open,
     OpenUntrusted,
@@ -36,6 +37,7 @@ pub enum Verb {
     Reap,
     Remove,
     Rename,
+    Revoke,
     Scan,
     Signal,
     Spawn,
@@ -67,6 +69,10 @@ pub enum Verb {
     Diff,
     Push,
     Discard,
+    Measure,
+    Lend,
+    Patch,
+    TakeBack,
 }
 
 impl Verb {
@@ -93,8 +99,9 @@ impl Verb {
             Effect::Lock { .. } => Verb::Lock,
             Effect::Pipe => Verb::Pipe,
             Effect::Http(_) => Verb::Http,
-            Effect::OpenGitCredential | Effect::Mint(_) => Verb::Open,
-            Effect::Revoke(_) => Verb::Close,
+            Effect::OpenGitCredential => Verb::Open,
+            Effect::Mint(_) => Verb::Mint,
+            Effect::Revoke(_) => Verb::Revoke,
             Effect::Supervise => Verb::Supervise,
             Effect::TakeSignals(_) => Verb::TakeSignals,
             Effect::Spawn(_) => Verb::Spawn,

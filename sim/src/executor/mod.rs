@@ -37,6 +37,11 @@ pub trait Workload {
     /// Names a process that has begun to run a program other than pinfold, and says what it does.
     fn command(&mut self, world: &mut World, proc: Proc) -> Script;
 
+    /// What a process does next, whose script was made by [`Script::with_sequel`].
+    fn sequel(&mut self, _world: &mut World, _proc: Proc) -> Result<Script, Violation> {
+        unreachable!("no script of this workload has a sequel")
+    }
+
     /// The moment has come that was passed to [`Executor::cue`] with this number.
     fn on_cue(&mut self, executor: &mut Executor, cue: usize);
 

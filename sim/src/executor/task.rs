@@ -54,7 +54,7 @@ impl Task {
     pub fn is_ready(&self, world: &World, proc: Proc) -> bool {
         match self {
             Task::None => false,
-            Task::Script(script) => script.wakes_ms <= world.clock.elapsed_ms,
+            Task::Script(script) => script.is_ready(world, proc),
             Task::Core(protocol) => {
                 let mut effects = protocol.outstanding.iter();
                 effects.len() == 0 || effects.any(|(_, effect)| world.can_perform(proc, effect))
@@ -65,7 +65,7 @@ impl Task {
     pub fn alarm_ms(&self, world: &World) -> Option<u64> {
         match self {
             Task::None => None,
-            Task::Script(script) => Some(script.wakes_ms),
+            Task::Script(script) => Some(script.wakes_ms).filter(|&ms| ms > world.clock.elapsed_ms),
             Task::Core(protocol) => {
                 let deadlines =
                     protocol.outstanding.iter().filter_map(|(_, effect)| match effect {
@@ -89,7 +89,15 @@ impl Executor {
         let mut task = std::mem::take(task);
         let stepped = match &mut task {
             Task::None => false,
-            Task::Script(script) => self.step_script(proc, script),
+            Task::Script(script) if !script.is_ready(&self.world, proc) => false,
+            Task::Script(script) if script.is_due_a_sequel() => {
+                *script = workload.sequel(&mut self.world, proc)?;
+                true
+            }
+            Task::Script(script) => {
+                self.step_script(proc, script);
+                true
+            }
             Task::Core(protocol) => self.step_core(workload, proc, protocol)?,
         };
         self.tasks[proc.index()] = task;
@@ -99,10 +107,7 @@ impl Executor {
         Ok(stepped)
     }
 
-    fn step_script(&mut self, proc: Proc, script: &mut Script) -> bool {
-        if script.wakes_ms > self.world.clock.elapsed_ms {
-            return false;
-        }
+    fn step_script(&mut self, proc: Proc, script: &mut Script) {
         let action = script.next_action();
         if !matches!(action, Action::Exit(_)) {
             self.note_by(proc, |_| {
@@ -117,7 +122,6 @@ impl Executor {
         if let Some((child, script)) = script.act(&mut self.world, proc, &action) {
             self.assign(child, Task::Script(script));
         }
-        true
     }
 
     fn step_core(

@@ -147,7 +147,7 @@ impl World {
     }
 
     /// A bad descriptor counts, since a call on it returns at once.
-    pub(super) fn is_readable(&self, by: Proc, fd: Fd) -> bool {
+    pub fn is_readable(&self, by: Proc, fd: Fd) -> bool {
         self.handle(by, fd).map_or(true, |handle| self.has_input(by, handle))
     }
 

@@ -124,6 +124,9 @@ impl World {
         let file = String::from_utf8_lossy(file);
         let set = launch.set.iter().map(|(key, value)| Rc::from([key, "=", value].concat()));
         let mut entries = self.processes[by].env.0.to_vec();
+        if let Some(only) = &launch.only {
+            entries.retain(|entry| only.iter().any(|kept| kept == key(entry)));
+        }
         entries.retain(|entry| !launch.unset.iter().any(|unset| unset == key(entry)));
         for entry in file.split_terminator('\0').map(Rc::<str>::from).chain(set) {
             entries.retain(|old| key(old) != key(&entry));

@@ -1,0 +1,48 @@
+//! All that a driver has authority over, in a form that two runs can be compared by.
+
+use serde_json::Value;
+
+use crate::choice::Choices;
+use crate::driver::{Scenario, project, records};
+use crate::executor::Executor;
+use crate::sabotage::Sabotage;
+use crate::violation::Violation;
+use crate::world::disk::Disk;
+
+/// A canary takes time, and a run's id holds the time.
+const CLOCKED: [&str; 5] = ["at", "enqueued_at", "ready_at", "run_id", "waited_ms"];
+
+/// Of one issue, once everything has settled.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Chronicle {
+    /// Each set that it had, in order.
+    pub labels: Vec<String>,
+    pub ledger: Value,
+    pub timeline: Vec<Value>,
+}
+
+impl Scenario {
+    /// Runs it, and gives each issue's chronicle.
+    pub fn chronicles(&self, sabotage: Option<Sabotage>) -> Result<Vec<Chronicle>, Violation> {
+        let choices = self.schedule.map_or_else(Choices::uneventful, Choices::seeded);
+        let mut executor = Executor::new(choices, sabotage.map(Sabotage::layer), None);
+        let mut driver = self.prepare(&mut executor, sabotage);
+        driver.play(&mut executor)?;
+        let disk = &executor.world.disk;
+        let chronicle = |issue| {
+            let ledger = disk.read(Disk::ROOT, format!("{}/{}", project::issue_dir(issue), records::LEDGER));
+            Chronicle {
+                labels: driver.forge[issue].label_history.clone(),
+                ledger: timeless(ledger.unwrap_or_default()),
+                timeline: records::timeline(disk, issue).lines().map(|it| timeless(it.as_bytes())).collect(),
+            }
+        };
+        Ok((1..=self.issues.len() as u64).map(chronicle).collect())
+    }
+}
+
+fn timeless(json: &[u8]) -> Value {
+    let mut document = serde_json::from_slice(json).unwrap_or_default();
+    CLOCKED.iter().for_each(|key| records::set_all(&mut document, key, &Value::Null));
+    document
+}
