@@ -2,20 +2,15 @@
 //! mistake would, so core itself holds no bug and no switch. A check that catches none is no check.
 
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
 
 use clap::ValueEnum;
-use pinfold_core::effect::{
-    Answer, Effect, Errno, Exit, Fd, Identity, Launch, Open, Reaped, Reply, Signal,
-};
+use pinfold_core::effect::{Effect, Reply};
 
+use crate::driver::{self, director};
 use crate::executor::Layer;
-use crate::round::sabotage as round;
+use crate::round::{leg_sabotage as leg, sabotage as round};
 use crate::scenario::WorkloadName;
-use crate::script::Frame;
-use crate::step::subject;
-use crate::world::disk::Ino;
-use crate::world::{Object, Proc, World};
+use crate::world::{Proc, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Sabotage {
@@ -114,6 +109,71 @@ pub enum Sabotage {
     RedChecksPass,
     /// Creates the status comment without looking for one that a lost reply left
     BlindStatusComment,
+    // The director's, from here on.
+    /// Lets a worker into the issue's own worktree
+    LendTheWorktree,
+    /// Ends a worker, and not what the worker started
+    SweepOnlyTheCli,
+    /// Measures only the files that git tracks
+    MissUntrackedFiles,
+    /// Never reads which branch a worktree is on
+    IgnoreBranch,
+    /// Takes the model's word for who asked for a worker
+    TrustClaimedLineage,
+    /// Passes the director's words on to a reviewer
+    ShowReviewerTheTask,
+    /// Checks no init frame after the pre-flight's
+    CheckOnlyPreflight,
+    /// Checks only the last init frame
+    LastInitWins,
+    /// Overlooks a call of a tool
+    IgnoreToolUse,
+    /// Skips a line that is no frame
+    SkipBadLines,
+    /// Believes a session that the gateway caught offering a tool
+    IgnoreRefusals,
+    /// Compares how many skills there are, and not their names
+    CompareCounts,
+    /// Looks only at the channels that it knows
+    IgnoreUnknownKeys,
+    /// Takes a missing list for an empty one
+    AbsentMeansEmpty,
+    /// Reads only the last of a frame's repeated keys
+    LastKeyWins,
+    /// Checks the CLI's version only at boot
+    IgnoreFrameVersion,
+    /// Checks the CLI's version only in its frames
+    NoVersionFence,
+    /// Sends the prompt whatever the pre-flight showed
+    NoPreflightGate,
+    /// Lets every request through to the model
+    OpenGateway,
+    /// Goes on starting workers after a stop
+    DispatchAfterStop,
+    /// Never reads the epoch again
+    NoEpochFence,
+    /// Takes the ledger's word for an issue's label
+    NoLabelFence,
+    /// Reads the director's dials only at boot
+    DialsReadOnce,
+    /// Lets the plan canary work on two issues at once
+    NoPlanLatch,
+    /// Counts only what the last boundary cost
+    ForgetDirectorSpend,
+    /// Revokes no key
+    KeepKeys,
+    /// Gives a session the driver's whole environment
+    InheritRealKey,
+    /// Starts a session before its claim is durable
+    UnsyncedClaim,
+    /// Forgets the idempotency keys of earlier turns
+    ForgetClaimedKeys,
+    /// Takes a result of the subtype `success` for one
+    TrustSubtype,
+    /// Reports the model that was asked for as the one that served
+    TrustRequestedModel,
+    /// Takes a dead driver's spawns for closed
+    LeaseEndsWithDriver,
 }
 
 impl fmt::Display for Sabotage {
@@ -164,14 +224,43 @@ impl Sabotage {
             Sabotage::RestartResetsSpend | Sabotage::CrashCostsAnAttempt => "budgets",
             Sabotage::RedChecksPass => "merges",
             Sabotage::BlindStatusComment => "no-duplicates",
+            Sabotage::LendTheWorktree | Sabotage::SweepOnlyTheCli => "I9",
+            Sabotage::MissUntrackedFiles
+            | Sabotage::IgnoreBranch
+            | Sabotage::TrustClaimedLineage
+            | Sabotage::ShowReviewerTheTask => "I10",
+            Sabotage::CheckOnlyPreflight
+            | Sabotage::LastInitWins
+            | Sabotage::IgnoreToolUse
+            | Sabotage::SkipBadLines
+            | Sabotage::IgnoreRefusals => "I11",
+            Sabotage::CompareCounts
+            | Sabotage::IgnoreUnknownKeys
+            | Sabotage::AbsentMeansEmpty
+            | Sabotage::LastKeyWins
+            | Sabotage::IgnoreFrameVersion
+            | Sabotage::NoVersionFence
+            | Sabotage::NoPreflightGate
+            | Sabotage::OpenGateway => "exposure",
+            Sabotage::DispatchAfterStop
+            | Sabotage::NoEpochFence
+            | Sabotage::NoLabelFence
+            | Sabotage::DialsReadOnce
+            | Sabotage::NoPlanLatch => "fence",
+            Sabotage::ForgetDirectorSpend => "spend",
+            Sabotage::KeepKeys | Sabotage::InheritRealKey => "keys",
+            Sabotage::UnsyncedClaim | Sabotage::ForgetClaimedKeys => "claims",
+            Sabotage::TrustSubtype
+            | Sabotage::TrustRequestedModel
+            | Sabotage::LeaseEndsWithDriver => "receipts",
         }
     }
 
     pub fn workload(self) -> WorkloadName {
-        if self < Sabotage::MostAdvancedLabelWins {
-            WorkloadName::Round
-        } else {
-            WorkloadName::Driver
+        match self {
+            _ if self < Sabotage::MostAdvancedLabelWins => WorkloadName::Round,
+            _ if self < Sabotage::LendTheWorktree => WorkloadName::Driver,
+            _ => WorkloadName::Director,
         }
     }
 
@@ -183,18 +272,18 @@ impl Sabotage {
 
     pub(crate) fn layer(self) -> Box<dyn Layer> {
         match self {
-            Sabotage::UnrecordedLeg => Box::new(unrecorded_leg),
-            Sabotage::ListBeforeRunnerDies => Box::new(LateKill::default()),
-            Sabotage::NoReceiptBeforeRemoval => Box::new(LateReceipt::default()),
-            Sabotage::SkipSyncs => Box::new(skip_syncs),
-            Sabotage::SkipCopySyncs => Box::new(skip_copy_syncs),
-            Sabotage::FollowSymlinks => Box::new(follow_symlinks),
-            Sabotage::HideLinkCount => Box::new(hide_link_count),
-            Sabotage::NoRereadUnderClaim => Box::new(StaleView::default()),
-            Sabotage::IgnoreClaim => Box::new(ignore_claim),
-            Sabotage::TrustPids => Box::new(FirstHolders::default()),
-            Sabotage::LoseExitCodes => Box::new(lose_exit_codes),
-            Sabotage::IgnoreIsError => Box::new(ignore_is_error),
+            Sabotage::UnrecordedLeg => Box::new(leg::unrecorded_leg),
+            Sabotage::ListBeforeRunnerDies => Box::new(leg::LateKill::default()),
+            Sabotage::NoReceiptBeforeRemoval => Box::new(leg::LateReceipt::default()),
+            Sabotage::SkipSyncs => Box::new(leg::skip_syncs),
+            Sabotage::SkipCopySyncs => Box::new(leg::skip_copy_syncs),
+            Sabotage::FollowSymlinks => Box::new(leg::follow_symlinks),
+            Sabotage::HideLinkCount => Box::new(leg::hide_link_count),
+            Sabotage::NoRereadUnderClaim => Box::new(leg::StaleView::default()),
+            Sabotage::IgnoreClaim => Box::new(leg::ignore_claim),
+            Sabotage::TrustPids => Box::new(leg::FirstHolders::default()),
+            Sabotage::LoseExitCodes => Box::new(leg::lose_exit_codes),
+            Sabotage::IgnoreIsError => Box::new(leg::ignore_is_error),
             Sabotage::KeepQueueOpen => Box::new(round::keep_queue_open),
             Sabotage::SkipRecordSyncs => Box::new(round::skip_syncs_of(b"legs")),
             Sabotage::SkipEndSync => Box::new(round::skip_syncs_of(b".end.json")),
@@ -205,9 +294,13 @@ impl Sabotage {
             Sabotage::SkipTrashSync => Box::new(round::skip_trash_sync),
             Sabotage::RetryEveryLeg => Box::new(round::retry_every_leg),
             Sabotage::LeakPidfds => Box::new(round::leak_pidfds),
-            Sabotage::UnboundedCopy => Box::new(unbounded_copy),
-            Sabotage::IgnoreKill => Box::new(ignore_kill),
-            _ => Box::new(crate::driver::sabotage::Bent::new(self)),
+            Sabotage::UnboundedCopy => Box::new(leg::unbounded_copy),
+            Sabotage::IgnoreKill => Box::new(leg::ignore_kill),
+            Sabotage::UnsyncedClaim => Box::new(round::skip_syncs_of(b".record.json")),
+            _ if self.workload() == WorkloadName::Driver => {
+                Box::new(driver::sabotage::Bent::new(self))
+            }
+            _ => Box::new(director::sabotage::Bent::new(self)),
         }
     }
 }
@@ -216,202 +309,4 @@ impl<F: Fn(&mut World, Proc, &Effect) -> Reply> Layer for F {
     fn perform(&mut self, world: &mut World, by: Proc, effect: &Effect) -> Reply {
         self(world, by, effect)
     }
-}
-
-fn unrecorded_leg(world: &mut World, by: Proc, effect: &Effect) -> Reply {
-    let Effect::Spawn(launch) = effect else { return world.perform(by, effect) };
-    world.perform(by, &Effect::Spawn(Box::new(Launch { gate: None, ..*launch.clone() })))
-}
-
-fn skip_syncs(world: &mut World, by: Proc, effect: &Effect) -> Reply {
-    if let Effect::Sync(_) = effect { Ok(Answer::Done) } else { world.perform(by, effect) }
-}
-
-fn skip_copy_syncs(world: &mut World, by: Proc, effect: &Effect) -> Reply {
-    let is_copy =
-        |file: Ino| *world.disk[world.disk[world.disk[file].parent].parent].name == *b"artifacts";
-    match effect {
-        Effect::Sync(fd) if world.inode(by, *fd).is_ok_and(is_copy) => Ok(Answer::Done),
-        _ => world.perform(by, effect),
-    }
-}
-
-/// Both the check and the open follow, so the two agree on what they found.
-fn follow_symlinks(world: &mut World, by: Proc, effect: &Effect) -> Reply {
-    match effect {
-        Effect::Open { at, path, how: Open::Untrusted } => {
-            world.perform(by, &Effect::Open { at: *at, path: path.clone(), how: Open::Read })
-        }
-        Effect::Stat { at, path } => {
-            let place = world.place(by, *at, path.as_bytes())?;
-            Ok(Answer::Meta(world.disk.meta(world.disk.resolve(place.dir, place.name)?)))
-        }
-        _ => world.perform(by, effect),
-    }
-}
-
-fn hide_link_count(world: &mut World, by: Proc, effect: &Effect) -> Reply {
-    let mut reply = world.perform(by, effect);
-    if let Ok(Answer::Meta(meta)) = &mut reply {
-        meta.links = 1;
-    }
-    reply
-}
-
-fn ignore_claim(world: &mut World, by: Proc, effect: &Effect) -> Reply {
-    let is_claim = is_claim(world, by, effect);
-    world.perform(by, effect).or_else(|errno| if is_claim { Ok(Answer::Done) } else { Err(errno) })
-}
-
-fn lose_exit_codes(world: &mut World, by: Proc, effect: &Effect) -> Reply {
-    let mut reply = world.perform(by, effect);
-    if let Ok(Answer::Reaped(Reaped::Child(_, Exit::Code(code)))) = &mut reply {
-        *code = 0;
-    }
-    reply
-}
-
-fn ignore_is_error(world: &mut World, by: Proc, effect: &Effect) -> Reply {
-    let mut reply = world.perform(by, effect);
-    if let Ok(Answer::Bytes(bytes)) = &mut reply
-        && let Ok(text) = str::from_utf8(bytes)
-    {
-        *bytes = text.replace(Frame::Error.line(), Frame::Success.line()).into_bytes();
-    }
-    reply
-}
-
-fn unbounded_copy(world: &mut World, by: Proc, effect: &Effect) -> Reply {
-    let &Effect::Copy { from, to, .. } = effect else { return world.perform(by, effect) };
-    world.perform(by, &Effect::Copy { from, to, max: u64::MAX })
-}
-
-/// The request is written, but the runner gets no signal and reapers do not find the file.
-fn ignore_kill(world: &mut World, by: Proc, effect: &Effect) -> Reply {
-    match effect {
-        Effect::Open { path, .. } if path == "kill.json" => Err(Errno::NOT_FOUND),
-        Effect::Signal { pinned, .. } if pinned_runner(world, by, *pinned).is_some() => {
-            Ok(Answer::Done)
-        }
-        _ => world.perform(by, effect),
-    }
-}
-
-/// A reaper that finds the runner alive puts off killing it until the sweep is over.
-///
-/// Two more layers would hide that, so they go too: the runner closing its queue on SIGTERM, and
-/// the scan for marked processes.
-#[derive(Default)]
-struct LateKill {
-    /// The reaper, and the runner that it has spared.
-    spared: Option<(Proc, Proc)>,
-}
-
-impl Layer for LateKill {
-    fn perform(&mut self, world: &mut World, by: Proc, effect: &Effect) -> Reply {
-        let spared = self.spared.filter(|(reaper, _)| *reaper == by).map(|(_, runner)| runner);
-        match (effect, spared) {
-            (Effect::Signal { pinned, signal, .. }, _)
-                if let Some(runner) = pinned_runner(world, by, *pinned) =>
-            {
-                if *signal == Signal::Kill {
-                    self.spared = Some((by, runner));
-                    // The wait for its death must return at once.
-                    world.redirect(by, *pinned, Object::Null)?;
-                }
-                Ok(Answer::Done)
-            }
-            (Effect::HasEnv { .. }, Some(_)) => Ok(Answer::Flag(false)),
-            (Effect::Inspect(pid), Some(runner)) if world.processes[runner].id.pid == *pid => {
-                Err(Errno::NO_PROCESS)
-            }
-            (Effect::Open { path, .. }, Some(runner)) if path == "artifacts" => {
-                self.spared = None;
-                world.deliver(runner, Signal::Kill);
-                world.complete_transit(runner);
-                world.perform(by, effect)
-            }
-            _ => world.perform(by, effect),
-        }
-    }
-}
-
-/// Holds a receipt back until its writer's next entry, which follows the removal.
-#[derive(Default)]
-struct LateReceipt {
-    held: Option<(Proc, Vec<u8>)>,
-}
-
-impl Layer for LateReceipt {
-    fn perform(&mut self, world: &mut World, by: Proc, effect: &Effect) -> Reply {
-        let Effect::Write { fd, data } = effect else { return world.perform(by, effect) };
-        if let Some((_, receipt)) = self.held.take_if(|(writer, _)| *writer == by) {
-            world.write(by, *fd, &receipt)?;
-        } else if String::from_utf8_lossy(data).contains("\"receipt\"") {
-            self.held = Some((by, data.clone()));
-            return Ok(Answer::Number(data.len() as u64));
-        }
-        world.perform(by, effect)
-    }
-}
-
-/// Under the claim, the first read of each of the run's states gives the file as it was when the
-/// process last looked whether the run had ended.
-#[derive(Default)]
-struct StaleView {
-    seen: Vec<(Proc, &'static str, Option<Ino>)>,
-    claimants: Vec<Proc>,
-}
-
-impl Layer for StaleView {
-    fn perform(&mut self, world: &mut World, by: Proc, effect: &Effect) -> Reply {
-        match effect {
-            Effect::Open { path, .. } if self.claimants.contains(&by) => {
-                let seen = self.seen.iter().position(|seen| seen.0 == by && path == seen.1);
-                if let Some(index) = seen {
-                    let ino = self.seen.swap_remove(index).2.ok_or(Errno::NOT_FOUND)?;
-                    return Ok(Answer::Fd(
-                        world.install(by, Object::Inode { ino, readable: true, writable: false }),
-                    ));
-                }
-            }
-            Effect::Open { at, path, .. } if path == "end.json" => {
-                let run = world.inode(by, *at)?;
-                self.seen.retain(|seen| seen.0 != by);
-                let states = ["end.json", "round.json", "notice.json"];
-                self.seen.extend(states.map(|name| (by, name, world.disk.find(run, name))));
-            }
-            _ if is_claim(world, by, effect) => {
-                return world.perform(by, effect).inspect(|_| self.claimants.push(by));
-            }
-            _ => {}
-        }
-        world.perform(by, effect)
-    }
-}
-
-/// Gives each pid the start time that it was first seen with.
-#[derive(Default)]
-struct FirstHolders(Vec<Identity>);
-
-impl Layer for FirstHolders {
-    fn perform(&mut self, world: &mut World, by: Proc, effect: &Effect) -> Reply {
-        let mut reply = world.perform(by, effect);
-        if let Ok(Answer::Process(process)) = &mut reply {
-            match self.0.iter().find(|first| first.pid == process.id.pid) {
-                Some(first) => process.id = *first,
-                None => self.0.push(process.id),
-            }
-        }
-        reply
-    }
-}
-
-fn is_claim(world: &World, by: Proc, effect: &Effect) -> bool {
-    matches!(effect, Effect::Lock { .. }) && subject(world, by, effect) == b"finalize.lock"
-}
-
-fn pinned_runner(world: &World, by: Proc, pinned: Fd) -> Option<Proc> {
-    let Ok(Object::Pinned(target)) = world.object(by, pinned) else { return None };
-    (world.processes[target].name.role == "runner").then_some(target)
 }

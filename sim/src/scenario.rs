@@ -9,12 +9,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::choice::Choices;
+use crate::driver::{self, director};
 use crate::executor::{CrashPoint, CrashPoints, Executor, Milestones, Tally};
 use crate::fault::Fault;
+use crate::round;
 use crate::sabotage::Sabotage;
 use crate::trace::Trace;
 use crate::violation::{Invariant, Violation};
-use crate::{driver, round};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -24,22 +25,28 @@ pub enum WorkloadName {
     Round,
     /// A few labelled issues, until each has ended or waits for a person.
     Driver,
+    /// The same, with a director whose CLI drifts.
+    Director,
 }
 
 impl WorkloadName {
     /// The marks in this workload's own protocols that are not among `passed`.
     pub fn marks_missed(self, passed: Marks) -> Vec<Mark> {
-        let owner = |mark: Mark| {
-            if mark < Mark::IntentLanded { WorkloadName::Round } else { WorkloadName::Driver }
+        let owner = |mark: Mark| match mark {
+            _ if mark < Mark::IntentLanded => WorkloadName::Round,
+            _ if mark < Mark::SpendCeilingReached => WorkloadName::Driver,
+            _ => WorkloadName::Director,
         };
         let is_missed = |&mark: &Mark| owner(mark) == self && !passed.contains(mark);
         Mark::ALL.iter().copied().filter(is_missed).collect()
     }
 
+    /// The director workload keeps the driver's too.
     pub fn invariants(self) -> &'static [Invariant] {
         match self {
             WorkloadName::Round => round::INVARIANTS,
             WorkloadName::Driver => driver::INVARIANTS,
+            WorkloadName::Director => director::INVARIANTS,
         }
     }
 
@@ -48,6 +55,7 @@ impl WorkloadName {
         match self {
             WorkloadName::Round => include_str!("round/small.toml"),
             WorkloadName::Driver => include_str!("driver/small.toml"),
+            WorkloadName::Director => include_str!("driver/director/small.toml"),
         }
     }
 
@@ -56,6 +64,7 @@ impl WorkloadName {
         match self {
             WorkloadName::Round => None,
             WorkloadName::Driver => Some(driver::MILESTONES),
+            WorkloadName::Director => Some(director::MILESTONES),
         }
     }
 }
@@ -70,6 +79,7 @@ impl fmt::Display for WorkloadName {
 #[serde(untagged)]
 pub enum Scenario {
     Round(round::Scenario),
+    /// With or without a director.
     Driver(driver::Scenario),
 }
 
@@ -95,6 +105,7 @@ impl Scenario {
         match workload {
             WorkloadName::Round => Scenario::Round(round::Scenario::draw(choices)),
             WorkloadName::Driver => Scenario::Driver(driver::Scenario::draw(choices)),
+            WorkloadName::Director => Scenario::Driver(driver::Scenario::draw_directed(choices)),
         }
     }
 
@@ -107,7 +118,9 @@ impl Scenario {
         // Two passes, because a tagged enum would lose the line of a mistake.
         match from_toml::<Head>(file, text)?.workload {
             WorkloadName::Round => from_toml(file, text).map(Scenario::Round),
-            WorkloadName::Driver => from_toml(file, text).map(Scenario::Driver),
+            WorkloadName::Driver | WorkloadName::Director => {
+                from_toml(file, text).map(Scenario::Driver)
+            }
         }
     }
 

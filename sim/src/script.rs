@@ -67,6 +67,14 @@ pub enum Action {
     Exit(i32),
 }
 
+impl Action {
+    /// Forks a child that leaves the session, ignores SIGTERM, writes a file later, and stays.
+    pub fn straggler(after_ms: u64, path: String) -> Action {
+        use Action::*;
+        Fork(vec![NewSession, IgnoreTerm, SleepMs(after_ms), Write(path), Linger])
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Frame {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::call::Call;
 use crate::world::{Object, Proc, World};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verb {
     Chmod,
@@ -217,6 +217,7 @@ fn descriptor_name(world: &World, by: Proc, fd: Fd) -> &[u8] {
         Ok(Object::PipeReader(_) | Object::PipeWriter(_)) => b"pipe",
         Ok(Object::Pinned(_)) => b"pidfd",
         Ok(Object::Signals) => b"signals",
+        Ok(Object::Key(_)) => b"key",
         Ok(Object::Null) | Err(_) => b"",
     }
 }

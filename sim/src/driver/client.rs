@@ -13,10 +13,13 @@ use pinfold_core::forge::{
     Admission, Checks, CommentId, Forge, Issue, IssueNumber, Merging, Proposal, Pull, PullNumber,
     Remark,
 };
-use pinfold_core::repo::{Change, CheckedOut, Commit, Conflict, Merge, Repo, Sha, Tips};
+use pinfold_core::repo::{
+    Change, CheckedOut, Commit, Conflict, Merge, Repo, Sha, Tips, WorktreeState,
+};
+use pinfold_core::round::RunId;
 
 use super::forge;
-use super::git::CommitId;
+use super::git::{CommitId, CopyId};
 use super::project::{self, LABEL_PREFIX};
 use crate::call::Call;
 use crate::step::Verb;
@@ -46,9 +49,13 @@ pub enum Request {
     /// On top of this commit, and whether that is a conflict's.
     Commit(u64, CommitId, bool),
     Merge(CommitId, CommitId),
-    Diff(u64),
+    Diff(u64, CommitId),
     Push(u64, CommitId),
     Discard(u64, Option<CommitId>),
+    Measure(u64),
+    Lend(CopyId, CommitId),
+    Patch(CopyId, CommitId),
+    TakeBack(CopyId),
 }
 
 impl Request {
@@ -73,9 +80,13 @@ impl Request {
             Request::CheckOut(issue, _) => (Verb::CheckOut, Some(issue)),
             Request::Commit(issue, ..) => (Verb::Commit, Some(issue)),
             Request::Merge(..) => (Verb::Merge, None),
-            Request::Diff(issue) => (Verb::Diff, Some(issue)),
+            Request::Diff(issue, _) => (Verb::Diff, Some(issue)),
             Request::Push(issue, _) => (Verb::Push, Some(issue)),
             Request::Discard(issue, _) => (Verb::Discard, Some(issue)),
+            Request::Measure(issue) => (Verb::Measure, Some(issue)),
+            Request::Lend(..) => (Verb::Lend, None),
+            Request::Patch(..) => (Verb::Patch, None),
+            Request::TakeBack(_) => (Verb::TakeBack, None),
         }
     }
 }
@@ -220,8 +231,8 @@ impl Repo for Client {
     }
 
     async fn change(&self, io: &Io, issue: IssueNumber, _: &Sha, head: &Sha) -> Result<Change> {
-        self.call::<()>(io, Request::Diff(issue.0)).await?;
-        Ok(Change { patch: format!("the patch of {head}"), whole_at: None })
+        let patch = self.call(io, Request::Diff(issue.0, head.into())).await?;
+        Ok(Change { patch, whole_at: None })
     }
 
     async fn publish(&self, io: &Io, issue: IssueNumber, commit: &Sha) -> Result<()> {
@@ -238,30 +249,19 @@ impl Repo for Client {
         Ok(None)
     }
 
-    async fn measure(
-        &self,
-        _io: &Io,
-        _issue: IssueNumber,
-    ) -> Result<pinfold_core::repo::WorktreeState> {
-        todo!()
+    async fn measure(&self, io: &Io, issue: IssueNumber) -> Result<WorktreeState> {
+        self.call(io, Request::Measure(issue.0)).await
     }
-    async fn lend(
-        &self,
-        _io: &Io,
-        _worker: &pinfold_core::round::RunId,
-        _commit: &Sha,
-    ) -> Result<String> {
-        todo!()
+
+    async fn lend(&self, io: &Io, worker: &RunId, commit: &Sha) -> Result<String> {
+        self.call(io, Request::Lend(worker.into(), commit.into())).await
     }
-    async fn patch(
-        &self,
-        _io: &Io,
-        _worker: &pinfold_core::round::RunId,
-        _commit: &Sha,
-    ) -> Result<Vec<u8>> {
-        todo!()
+
+    async fn patch(&self, io: &Io, worker: &RunId, commit: &Sha) -> Result<Vec<u8>> {
+        self.call(io, Request::Patch(worker.into(), commit.into())).await
     }
-    async fn take_back(&self, _io: &Io, _worker: &pinfold_core::round::RunId) -> Result<()> {
-        todo!()
+
+    async fn take_back(&self, io: &Io, worker: &RunId) -> Result<()> {
+        self.call(io, Request::TakeBack(worker.into())).await
     }
 }

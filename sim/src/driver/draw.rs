@@ -17,7 +17,7 @@ use crate::flow::Flow;
 use crate::scenario::WorkloadName;
 
 /// A step, and roughly how many of them there are.
-type Landmark = (&'static str, u32);
+pub(super) type Landmark = (&'static str, u32);
 
 const WRITES: [Landmark; 12] = [
     ("add_label", 2),
@@ -90,6 +90,7 @@ impl Scenario {
             workload: WorkloadName::Driver,
             schedule: Some(draw.choices.choose(u32::MAX).into()),
             settings: draw.settings(),
+            director: None,
             issues: (0..issues).map(|index| draw.issue(index)).collect(),
             operator: Vec::new(),
             faults: Vec::new(),
@@ -226,19 +227,19 @@ impl Draw<'_> {
             (Stage::Ready, [(Worker::Review, vec![Conduct::Reject])].into());
         scenario.settings.max_rejections = 2;
         let side = self.choices.pick(&[Side::Before, Side::After]);
-        let when = self.step(&[("add_label ready", 1), ("remove_label review", 1)], side);
+        let when = step(self.choices, &[("add_label ready", 1), ("remove_label review", 1)], side);
         let whom = Some("driver".to_owned().into());
         scenario.faults.push(Fault { what: Kind::Crash, whom, for_ms: None, when });
     }
 
     fn fault(&mut self, what: Kind) -> Fault {
         let when = match what {
-            Kind::LandsLate => self.step(&WRITES, Side::Before),
-            Kind::StaleLists => self.step(&[("list_issues", 3)], Side::Before),
-            Kind::IoError => self.step(&STEPS, Side::Before),
+            Kind::LandsLate => step(self.choices, &WRITES, Side::Before),
+            Kind::StaleLists => step(self.choices, &[("list_issues", 3)], Side::Before),
+            Kind::IoError => step(self.choices, &STEPS, Side::Before),
             _ if what.strikes_calls() => {
                 let calls = self.choices.pick(&[&WRITES[..], &WRITES, &READS]);
-                self.step(calls, Side::Before)
+                step(self.choices, calls, Side::Before)
             }
             _ => self.moment(),
         };
@@ -297,18 +298,19 @@ impl Draw<'_> {
         }
         let landmarks = self.choices.pick(&[&STEPS[..], &STEPS, &WRITES, &WRITES, &READS]);
         let side = self.choices.pick(&[Side::Before, Side::After]);
-        self.step(landmarks, side)
+        step(self.choices, landmarks, side)
     }
 
     fn time(&mut self) -> When {
         let scale_ms = self.choices.pick(&[1_000, 3_000, 10_000]);
         When::At(1 + u64::from(self.choices.choose(scale_ms)))
     }
+}
 
-    fn step(&mut self, landmarks: &[Landmark], side: Side) -> When {
-        let (step, steps) = self.choices.pick(landmarks);
-        let step = step.to_owned().try_into().expect("these are steps");
-        let (by, nth) = (Some("driver".to_owned().into()), 1 + self.choices.choose(steps));
-        When::Step { by, side, step, nth }
-    }
+/// One of the driver's.
+pub(super) fn step(choices: &mut Choices, landmarks: &[Landmark], side: Side) -> When {
+    let (step, steps) = choices.pick(landmarks);
+    let step = step.to_owned().try_into().expect("these are steps");
+    let (by, nth) = (Some("driver".to_owned().into()), 1 + choices.choose(steps));
+    When::Step { by, side, step, nth }
 }

@@ -6,8 +6,8 @@ use pinfold_core::driver::state::{Stage, State};
 use serde::{Deserialize, Serialize};
 
 use super::checks::Judge;
-use super::records;
 use super::scenario::Worker;
+use super::{director, records};
 use crate::executor::Executor;
 use crate::expect::{all_came, marks_passed, same};
 use crate::fault::When;
@@ -29,6 +29,7 @@ pub struct Expected {
     waivers: Vec<String>,
     /// When the driver last wrote anything, at the latest.
     done_by_ms: Option<u64>,
+    pub(super) director: Option<director::Expected>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

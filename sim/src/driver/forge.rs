@@ -10,7 +10,7 @@ use pinfold_core::error::Context;
 use pinfold_core::forge::{
     self, Admission, Checks, CommentId, IssueNumber, Merging, Pull, PullNumber, Remark,
 };
-use pinfold_core::repo::{Merge, Tips};
+use pinfold_core::repo::{Merge, Sha, Tips};
 
 use super::client::{Request, Response};
 use super::git::{self, CommitId, Git};
@@ -40,6 +40,8 @@ pub struct Ticket {
     /// For each commit that was pushed: when its checks end, and whether they pass.
     pub checks: BTreeMap<CommitId, (u64, bool)>,
     pub revision: u64,
+    /// Its labels after each write of the driver's.
+    pub label_history: Vec<BTreeSet<Stage>>,
 }
 
 impl Ticket {
@@ -47,6 +49,15 @@ impl Ticket {
         let closed = self.is_closed.then(|| "(closed)".to_owned());
         let words: Vec<_> = self.labels.iter().map(ToString::to_string).chain(closed).collect();
         if words.is_empty() { "none".to_owned() } else { words.join(" + ") }
+    }
+
+    fn set_label(&mut self, stage: Stage, is_set: bool) {
+        if is_set {
+            self.labels.insert(stage)
+        } else {
+            self.labels.remove(&stage)
+        };
+        self.label_history.push(self.labels.clone());
     }
 
     pub fn open_pull(&self) -> Option<usize> {
@@ -121,7 +132,8 @@ impl<'a> Forge<'a> {
     pub fn answer(&mut self, world: &mut World, request: Request) -> Response {
         let (disk, now_ms) = (&mut world.disk, world.clock.elapsed_ms);
         match request {
-            Request::Prepare | Request::Diff(_) => reply(()),
+            Request::Prepare => reply(()),
+            Request::Diff(_, head) => reply(format!("the patch of {}", Sha::from(head))),
             Request::List => reply(self.list(now_ms)),
             Request::Get(issue) => reply(self.show(issue)),
             Request::Admit(issue) if self[issue].is_untrusted => {
@@ -153,7 +165,19 @@ impl<'a> Forge<'a> {
             Request::Merge(ours, theirs) => reply(self.git.merge(ours, theirs)),
             Request::Discard(issue, merged) => {
                 self[issue].branch.take_if(|tip| Some(*tip) == merged);
-                reply(git::discard_worktree(disk, issue).doing("remove the worktree")?)
+                reply(git::discard(disk, &project::worktree(issue)).doing("remove the worktree")?)
+            }
+            Request::Measure(issue) => reply(self.git.measure(disk, issue).doing("measure")?),
+            Request::Lend(copy, commit) => {
+                let path = project::copy(copy);
+                self.git.lay_out(disk, &path, commit).doing("copy the worktree")?;
+                reply(path)
+            }
+            Request::Patch(copy, commit) => {
+                reply(self.git.patch(disk, &project::copy(copy), commit))
+            }
+            Request::TakeBack(copy) => {
+                reply(git::discard(disk, &project::copy(copy)).doing("remove the copy")?)
             }
             _ => self.write(request, now_ms),
         }
@@ -162,11 +186,11 @@ impl<'a> Forge<'a> {
     pub fn write(&mut self, request: Request, now_ms: u64) -> Response {
         match request {
             Request::AddLabel(issue, stage) => {
-                self[issue].labels.insert(stage);
+                self[issue].set_label(stage, true);
                 reply(self.show(issue))
             }
             Request::RemoveLabel(issue, stage) => {
-                self[issue].labels.remove(&stage);
+                self[issue].set_label(stage, false);
                 reply(())
             }
             Request::PostStatus(issue, known) => {

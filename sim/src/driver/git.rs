@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pinfold_core::effect::Errno;
-use pinfold_core::repo::{self, Conflict, Merge, Sha};
+use pinfold_core::forge::IssueNumber;
+use pinfold_core::repo::{self, Conflict, Merge, Sha, WorktreeState};
+use pinfold_core::round::RunId;
 
 use super::project;
 use crate::outside;
@@ -31,6 +33,17 @@ impl From<CommitId> for Sha {
     }
 }
 
+/// Names a worker's private copy of a worktree.
+#[derive(Clone, Copy, Debug)]
+pub struct CopyId(pub u64);
+
+impl From<&RunId> for CopyId {
+    fn from(worker: &RunId) -> CopyId {
+        let hash = blake3::hash(worker.as_str().as_bytes());
+        CopyId(hash.as_bytes()[..8].iter().fold(0, |id, &byte| id << 8 | u64::from(byte)))
+    }
+}
+
 #[derive(Default)]
 pub struct Commit {
     pub parents: Vec<CommitId>,
@@ -43,11 +56,13 @@ pub struct Git {
     commits: Vec<Commit>,
     /// The origin's base branch.
     pub base: CommitId,
+    /// What each issue's worktree was last given, and how often someone has switched its branch since.
+    worktrees: BTreeMap<u64, (CommitId, u32)>,
 }
 
 impl Default for Git {
     fn default() -> Git {
-        Git { commits: vec![Commit::default()], base: CommitId(0) }
+        Git { commits: vec![Commit::default()], base: CommitId(0), worktrees: BTreeMap::new() }
     }
 }
 
@@ -87,11 +102,14 @@ impl Git {
         self.history(tip).contains(&from)
     }
 
+    fn fork(&self, ours: CommitId, theirs: CommitId) -> CommitId {
+        self.history(ours).intersection(&self.history(theirs)).max().copied().unwrap_or_default()
+    }
+
     /// The merged files, and which of them conflict.
     fn combine(&self, ours: CommitId, theirs: CommitId) -> (Files, Vec<String>) {
-        let fork = self.history(ours).intersection(&self.history(theirs)).max().copied();
         let [fork, ours, theirs] =
-            [fork.unwrap_or_default(), ours, theirs].map(|id| &self[id].files);
+            [self.fork(ours, theirs), ours, theirs].map(|id| &self[id].files);
         let (mut files, mut conflicts) = (Files::new(), Vec::new());
         for name in ours.keys().chain(theirs.keys()).collect::<BTreeSet<_>>() {
             let text = match [fork, ours, theirs].map(|files| files.get(name)) {
@@ -127,22 +145,52 @@ impl Git {
     }
 
     /// Says whether the worktree is new.
-    pub fn check_out(&self, disk: &mut Disk, issue: u64, id: CommitId) -> Result<bool, Errno> {
-        let path = project::worktree(issue);
-        let found = disk.find(Disk::ROOT, &path);
-        let tree = found.map_or_else(|| disk.put(Disk::ROOT, &path, Node::dir()), Ok)?;
-        let (present, wanted) = (read_worktree(disk, issue), &self[id].files);
+    pub fn check_out(&mut self, disk: &mut Disk, issue: u64, id: CommitId) -> Result<bool, Errno> {
+        self.worktrees.insert(issue, (id, 0));
+        self.lay_out(disk, &project::worktree(issue), id)
+    }
+
+    pub fn head(&self, issue: u64) -> Option<CommitId> {
+        self.worktrees.get(&issue).map(|worktree| worktree.0)
+    }
+
+    pub fn branch(&self, issue: u64) -> Option<String> {
+        self.worktrees.get(&issue).map(|worktree| match worktree.1 {
+            0 => repo::branch(IssueNumber(issue)),
+            switches => format!("other-{switches}"),
+        })
+    }
+
+    pub fn switch_branch(&mut self, issue: u64) {
+        self.worktrees.entry(issue).and_modify(|worktree| worktree.1 += 1);
+    }
+
+    pub fn measure(&self, disk: &Disk, issue: u64) -> Result<WorktreeState, Errno> {
+        let found = disk.find(Disk::ROOT, project::worktree(issue)).and(self.head(issue));
+        let (head, branch) = found.zip(self.branch(issue)).ok_or(Errno::NOT_FOUND)?;
+        let (base, tree) = (self.fork(head, self.base).into(), digest(&read_worktree(disk, issue)));
+        Ok(WorktreeState { branch, base, head: head.into(), tree })
+    }
+
+    /// The new text of each file in `path` that is not as in the commit.
+    pub fn patch(&self, disk: &Disk, path: &str, id: CommitId) -> Vec<u8> {
+        let files = read_files(disk, path).into_iter();
+        let changed = files.filter(|(name, text)| self[id].files.get(name) != Some(text));
+        changed.flat_map(|(name, text)| [name, text].join("\n").into_bytes()).collect()
+    }
+
+    /// Makes a directory match a commit. Says whether it is new.
+    pub fn lay_out(&self, disk: &mut Disk, path: &str, id: CommitId) -> Result<bool, Errno> {
+        let found = disk.find(Disk::ROOT, path);
+        let tree = found.map_or_else(|| disk.put(Disk::ROOT, path, Node::dir()), Ok)?;
+        let (present, wanted) = (read_files(disk, path), &self[id].files);
         for (name, _) in present.iter().filter(|(name, text)| wanted.get(*name) != Some(text)) {
             disk.remove(disk.place(tree, name.as_bytes())?, false)?;
         }
         for (name, text) in wanted.iter().filter(|(name, text)| present.get(*name) != Some(text)) {
             disk.put_file(tree, name, text.as_bytes())?;
         }
-        if read_worktree(disk, issue) == *wanted {
-            Ok(found.is_none())
-        } else {
-            Err(Errno::NO_SPACE)
-        }
+        if read_files(disk, path) == *wanted { Ok(found.is_none()) } else { Err(Errno::NO_SPACE) }
     }
 
     pub fn commit(&mut self, files: Files, start: CommitId, resolves: bool) -> repo::Commit {
@@ -161,17 +209,26 @@ pub fn conflicted(files: &Files) -> impl Iterator<Item = &String> {
     files.iter().filter(|(_, text)| text.contains(MARKER)).map(|(name, _)| name)
 }
 
-/// Only the top level is tracked: a job's scratch, below it, is ignored.
+pub fn digest(files: &Files) -> Sha {
+    let hash = blake3::hash(format!("{files:?}").as_bytes());
+    Sha::try_from(hash.to_string()).expect("a hash is hexadecimal")
+}
+
 pub fn read_worktree(disk: &Disk, issue: u64) -> Files {
+    read_files(disk, &project::worktree(issue))
+}
+
+/// Only the top level is tracked: a job's scratch, below it, is ignored.
+pub fn read_files(disk: &Disk, path: &str) -> Files {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    let tree = disk.find(Disk::ROOT, project::worktree(issue));
+    let tree = disk.find(Disk::ROOT, path);
     let entries = tree.iter().flat_map(|&tree| disk.entries(tree));
     entries
         .filter_map(|(name, ino)| Some((text(name), text(disk.contents(*ino)?.bytes()))))
         .collect()
 }
 
-pub fn discard_worktree(disk: &mut Disk, issue: u64) -> Result<(), Errno> {
-    let tree = disk.find(Disk::ROOT, project::worktree(issue));
+pub fn discard(disk: &mut Disk, path: &str) -> Result<(), Errno> {
+    let tree = disk.find(Disk::ROOT, path);
     tree.map_or(Ok(()), |tree| outside::discard(disk, tree))
 }

@@ -2,6 +2,7 @@
 
 mod checks;
 mod client;
+pub mod director;
 mod draw;
 mod expect;
 mod forge;
@@ -19,12 +20,13 @@ use std::collections::BTreeMap;
 pub use checks::INVARIANTS;
 use checks::{IDLE, Judge, SETTLED};
 use client::Calls;
+use director::Director;
 use forge::Forge;
 use network::Network;
 use pinfold_core::effect::{Answer, Errno, Fd, Reply, Signal};
 use pinfold_core::leg::ARTIFACTS_VARIABLE;
 pub use scenario::Scenario;
-use scenario::{Conduct, Worker};
+use scenario::{Conduct, Settings, Worker};
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
@@ -72,6 +74,10 @@ pub const MILESTONES: Milestones = Milestones {
 struct Driver<'a> {
     scenario: &'a Scenario,
     sabotage: Option<Sabotage>,
+    /// As the operator has left them.
+    settings: Settings,
+    director: Option<Director<'a>>,
+    jobs_started: usize,
     calls: Calls,
     forge: Forge<'a>,
     network: Network,
@@ -86,12 +92,25 @@ struct Driver<'a> {
 
 impl Scenario {
     pub(crate) fn play(&self, executor: &mut Executor, sabotage: Option<Sabotage>) -> Verdict {
-        project::build(&mut executor.world.disk, &self.settings).expect("an empty disk has room");
+        let mut driver = self.prepare(executor, sabotage);
+        let played = driver.play(executor);
+        driver.judge.report(&driver.forge, &mut executor.tally);
+        driver.director.iter().for_each(|director| director.report(&mut executor.tally));
+        played
+    }
+
+    fn prepare(&self, executor: &mut Executor, sabotage: Option<Sabotage>) -> Driver<'_> {
+        let (disk, dials) =
+            (&mut executor.world.disk, self.director.as_ref().map(director::Dials::new));
+        project::build(disk, &self.settings, dials).expect("an empty disk has room");
         self.faults.iter().for_each(|fault| executor.plan(fault));
         self.operator.iter().enumerate().for_each(|(cue, act)| executor.cue(&act.when, cue));
-        let mut driver = Driver {
+        Driver {
             scenario: self,
             sabotage,
+            settings: self.settings.clone(),
+            director: Director::new(self, sabotage, &mut executor.world),
+            jobs_started: 0,
             calls: Calls::default(),
             forge: Forge::new(self),
             network: Network::default(),
@@ -100,10 +119,7 @@ impl Scenario {
             restart_ms: 0,
             to_damage: Vec::new(),
             violation: None,
-        };
-        let played = driver.play(executor);
-        driver.judge.report(&driver.forge, &mut executor.tally);
-        played
+        }
     }
 
     /// The last moment that it names by the clock.
@@ -131,8 +147,11 @@ impl Driver<'_> {
         let missed = executor.calm();
         self.network.calm();
         self.settle(executor)?;
+        self.see_director_off(executor)?;
         if let Some(expected) = &self.scenario.expect {
             expected.check(executor, &mut self.judge, &missed)?;
+            let mut directed = expected.director.iter().zip(&self.director);
+            directed.try_for_each(|(expected, it)| expected.check(&executor.world.disk, it))?;
         }
         self.shut_down(executor)?;
         executor.cut_power(self)?;
@@ -190,6 +209,15 @@ impl Driver<'_> {
 impl Workload for Driver<'_> {
     fn command(&mut self, world: &mut World, proc: Proc) -> Script {
         let env = world.processes[proc].env.clone();
+        if let Some(director) =
+            self.director.as_mut().filter(|_| env.get("PINFOLD_ISSUE").is_none())
+        {
+            return director.start_cli(world, &self.forge, proc).unwrap_or_else(|violation| {
+                self.violation = Some(violation);
+                Script::new(&[], "")
+            });
+        }
+        self.jobs_started += 1;
         let told = |key| env.get(key).expect("a job is told what it is for");
         let issue: u64 = told("PINFOLD_ISSUE").parse().expect("an issue has a number");
         let worker = Worker::deserialize(StrDeserializer::<Error>::new(told("PINFOLD_PHASE")));
@@ -205,13 +233,18 @@ impl Workload for Driver<'_> {
             worker,
             conduct: self.scenario.conduct(issue, worker, self.judge.runs_of(issue, worker)),
             work_ms: self.scenario.issues[issue as usize - 1].work_ms,
-            serial: proc.index(),
+            serial: self.jobs_started,
             scratch: told(ARTIFACTS_VARIABLE),
             files: &git::read_worktree(&world.disk, issue),
             corrections: &corrections,
         };
         self.violation = self.judge.on_job(world, &self.forge, proc, &task).err();
         Script::new(&task.script(), "")
+    }
+
+    fn sequel(&mut self, world: &mut World, proc: Proc) -> Result<Script, Violation> {
+        let director = self.director.as_mut().expect("only a session's script has a sequel");
+        director.go_on(world, &self.forge, proc)
     }
 
     fn on_cue(&mut self, executor: &mut Executor, cue: usize) {
@@ -242,6 +275,15 @@ impl Workload for Driver<'_> {
         if event == Event::TimePassed {
             self.land_late_writes(world.clock.elapsed_ms)?;
         }
+        if let Some(director) = &mut self.director {
+            director.judge.observe(world, &self.forge, event)?;
+            match event {
+                Event::TimePassed => self.judge.attended = director.judge.attended(world).collect(),
+                // Harm to a session excuses nothing in a job.
+                Event::Harmed(proc) if director.judge.place_of(proc).is_some() => return Ok(()),
+                _ => {}
+            }
+        }
         self.judge.observe(world, &self.forge, event)
     }
 
@@ -256,6 +298,7 @@ impl Workload for Driver<'_> {
             let ledger = records::in_brief(&world.disk, issue);
             states.extend(ledger.map(|ledger| (format!("#{issue} ledger"), ledger)));
         }
+        states.extend(self.director.iter().flat_map(|director| director.states(&world.disk)));
         states
     }
 }

@@ -8,6 +8,7 @@ use super::client::{Request, Response};
 use super::project::SETTLE_MS;
 use crate::fault::{Fault, Kind};
 use crate::sabotage::Sabotage;
+use crate::step::Verb;
 use crate::violation::{Verdict, Violation};
 use crate::world::{Proc, World};
 
@@ -65,11 +66,7 @@ impl Network {
 }
 
 fn is_git(request: Request) -> bool {
-    use Request::{CheckOut, Commit, Diff, Discard, Fetch, Merge, Push};
-    matches!(
-        request,
-        Fetch(_) | CheckOut(..) | Commit(..) | Merge(..) | Diff(_) | Push(..) | Discard(..)
-    )
+    request.about().0 >= Verb::Fetch
 }
 
 fn failure() -> Response {
@@ -86,6 +83,7 @@ impl Driver<'_> {
     ) -> Result<Response, Violation> {
         let now_ms = world.clock.elapsed_ms;
         self.judge.on_send(world, &self.forge, by, request)?;
+        self.director.iter().try_for_each(|it| it.judge.on_send(world, request))?;
         // Looking for the comment and creating it are two requests, and only the second can be late.
         if let Request::PostStatus(issue, known @ None) = &mut request
             && self.sabotage != Some(Sabotage::BlindStatusComment)

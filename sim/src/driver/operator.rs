@@ -9,13 +9,13 @@ use pinfold_core::round::load::Caller;
 
 use super::client::Client;
 use super::git::SHARED_FILE;
-use super::scenario::{Act, Deed, Settings};
-use super::{Driver, project, records};
+use super::scenario::{Act, Deed};
+use super::{Driver, director, project, records};
 use crate::executor::{Executor, Hazard};
 use crate::sabotage::Sabotage;
 use crate::trace::Trace;
 use crate::world::disk::Disk;
-use crate::world::{Name, Proc};
+use crate::world::{Env, Name, Proc, World};
 
 pub const DAMAGE: &[u8] = b"{\"format\": 1, \"num";
 /// A driver that fails as it starts is not started again at once.
@@ -61,11 +61,11 @@ impl Driver<'_> {
         let is_hasty = self.sabotage == Some(Sabotage::NoWaitForLateWrites);
         let settle_time = Duration::from_millis(if is_hasty { 0 } else { project::SETTLE_MS });
         let client = Client { calls: Rc::clone(&self.calls), settle_time };
-        executor.start(Name::new("driver"), async move |io| {
+        let driver = executor.start(Name::new("driver"), async move |io| {
             let project = Project {
                 root: project::ROOT.into(),
                 state_dir: project::STATE.into(),
-                evidence: "/evidence.json".into(),
+                evidence: project::EVIDENCE.into(),
             };
             let caller = Caller {
                 cwd: project::ROOT.into(),
@@ -76,7 +76,11 @@ impl Driver<'_> {
             let setting =
                 Setting { project: &project, caller: &caller, forge, repo, audience: &Nobody };
             driver::drive(io, &setting, Mode::Forever).await.map(drop)
-        })
+        });
+        if self.director.is_some() {
+            executor.world.processes[driver].env = Env([project::REAL_KEY.into()].into());
+        }
+        driver
     }
 
     pub(super) fn act(&mut self, executor: &mut Executor, &Act { does, issue, .. }: &Act) {
@@ -115,13 +119,28 @@ impl Driver<'_> {
             }
             Deed::MoveBase => forge.git.base = forge.git.edit(forge.git.base, SHARED_FILE),
             Deed::RaiseBudget => {
-                let raised = Settings { issue_runs: 100, ..self.scenario.settings.clone() };
-                project::save_settings(&mut executor.world.disk, &raised);
+                self.settings.issue_runs = 100;
+                self.save_settings(&mut executor.world.disk);
             }
             Deed::SecondDriver => drop(self.start_driver(executor)),
             Deed::DamageLedger => self.to_damage.push(issue),
+            Deed::Director(deed) => self.act_on_director(&mut executor.world, deed, issue),
         }
-        self.judge.on_deed(&executor.world, &self.forge, issue, does, &before);
+        let (world, forge) = (&executor.world, &self.forge);
+        self.director.iter_mut().for_each(|director| director.judge.on_change(world, forge));
+        self.judge.on_deed(world, forge, issue, does, &before);
+    }
+
+    fn act_on_director(&mut self, world: &mut World, deed: director::Deed, issue: u64) {
+        self.director
+            .iter_mut()
+            .for_each(|director| director.act(world, &mut self.forge, deed, issue));
+        self.save_settings(&mut world.disk);
+    }
+
+    fn save_settings(&self, disk: &mut Disk) {
+        let dials = self.director.as_ref().map(|director| director.judge.dials);
+        project::save_settings(disk, &self.settings, dials);
     }
 }
 
@@ -137,5 +156,6 @@ fn hazard(deed: Deed) -> &'static str {
         Deed::RaiseBudget => "settings_edited",
         Deed::SecondDriver => "second_driver",
         Deed::DamageLedger => "ledger_damaged",
+        Deed::Director(deed) => deed.hazard(),
     }
 }

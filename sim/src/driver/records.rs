@@ -7,6 +7,7 @@ use pinfold_core::driver::state::{Stage, State};
 use pinfold_core::money::Money;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::project;
 use crate::world::disk::Disk;
@@ -73,6 +74,21 @@ pub fn in_brief(disk: &Disk, issue: u64) -> Option<String> {
     Some(words.collect::<Vec<_>>().join(", "))
 }
 
+pub fn epoch(disk: &Disk) -> Option<u64> {
+    serde_json::from_slice(disk.read(Disk::ROOT, project::EPOCH)?).ok()
+}
+
+/// Gives a key this value, at any depth.
+pub fn set_all(document: &mut Value, key: &str, new: &Value) {
+    match document {
+        Value::Array(items) => items.iter_mut().for_each(|item| set_all(item, key, new)),
+        Value::Object(fields) => fields.iter_mut().for_each(|(name, value)| {
+            if name == key { *value = new.clone() } else { set_all(value, key, new) }
+        }),
+        _ => {}
+    }
+}
+
 /// The stages that the timeline says the driver moved an issue to, in order.
 pub fn checkpoints(disk: &Disk, issue: u64) -> Vec<Stage> {
     #[derive(Deserialize)]
@@ -98,7 +114,7 @@ pub fn repeats(disk: &Disk, issue: u64) -> usize {
     text.lines().filter(|&line| !line.is_empty() && !seen.insert(line)).count()
 }
 
-fn timeline(disk: &Disk, issue: u64) -> Cow<'_, str> {
+pub fn timeline(disk: &Disk, issue: u64) -> Cow<'_, str> {
     let path = format!("{}/timeline.jsonl", project::issue_dir(issue));
     String::from_utf8_lossy(disk.read(Disk::ROOT, path).unwrap_or_default())
 }

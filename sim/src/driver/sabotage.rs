@@ -14,7 +14,6 @@ use crate::fault::Fault;
 use crate::sabotage::Sabotage;
 use crate::step::subject;
 use crate::violation::Violation;
-use crate::world::disk::Disk;
 use crate::world::{Env, Event, Proc, World};
 
 pub struct Bent {
@@ -27,7 +26,7 @@ impl Layer for Bent {
     fn perform(&mut self, world: &mut World, by: Proc, effect: &Effect) -> Reply {
         let is_driver = world.processes[by].name.role == "driver";
         match (self.sabotage, effect) {
-            (Sabotage::KillOnlyTheChild, _) => disown_grandchildren(world),
+            (Sabotage::KillOnlyTheChild, _) => disown_grandchildren(world, |_| true),
             _ if !is_driver => {}
             (Sabotage::NoDriverLock, Effect::Lock { .. })
                 if subject(world, by, effect) == b"state" =>
@@ -86,7 +85,7 @@ impl Bent {
             bytes.clone_from(own);
         } else if subject(world, by, effect) == records::LEDGER.as_bytes()
             && let Ok(mut ledger) = serde_json::from_slice::<Value>(bytes)
-            && ledger["epoch"] != epoch(&world.disk)
+            && ledger["epoch"].as_u64() != records::epoch(&world.disk)
         {
             self.misremember(&mut ledger);
             *bytes = ledger.to_string().into_bytes();
@@ -118,20 +117,15 @@ impl Bent {
     }
 }
 
-fn epoch(disk: &Disk) -> Value {
-    let bytes = disk.read(Disk::ROOT, format!("{}/epoch.json", project::STATE));
-    serde_json::from_slice(bytes.unwrap_or_default()).unwrap_or_default()
-}
-
 fn is_busy(world: &World) -> bool {
     world.processes.alive().any(|proc| world.processes[proc].name.role == "runner")
 }
 
-/// Leaves no way to find what a leg has forked.
-fn disown_grandchildren(world: &mut World) {
+/// Leaves no way to find what these legs have forked.
+pub(super) fn disown_grandchildren(world: &mut World, is_meant: fn(&str) -> bool) {
     for proc in world.processes.alive().collect::<Vec<_>>() {
         let process = &mut world.processes[proc];
-        if process.name.role == "child" && process.name.about.is_some() {
+        if process.name.role == "child" && process.name.about.as_deref().is_some_and(is_meant) {
             (process.parent, process.env) = (Proc::INIT, Env::default());
             process.start_session();
         }
@@ -154,6 +148,7 @@ impl Driver<'_> {
             }
         }
         let mut response = self.send(world, by, request, fault)?;
+        self.mislead_director(world, request, &mut response);
         match (sabotage, request, &mut response) {
             (Sabotage::SwapRemovesEveryLabel, Request::RemoveLabel(issue, _), _) => {
                 let kept = self.judge.ledger(&world.disk, issue).map(|(ledger, _)| ledger.stage);

@@ -7,6 +7,7 @@ use pinfold_core::driver::state::{Band, Stage};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::director::{self, Direction};
 use super::expect::Expected;
 use crate::fault::{Fault, When};
 use crate::scenario::{WorkloadName, within};
@@ -21,6 +22,8 @@ pub struct Scenario {
     pub schedule: Option<u64>,
     #[serde(default)]
     pub settings: Settings,
+    /// Present in the director workload, and only there.
+    pub director: Option<Direction>,
     /// Numbered from 1.
     pub issues: Vec<Issue>,
     #[serde(default)]
@@ -38,7 +41,8 @@ impl Serialize for Scenario {
 
 impl<'de> Deserialize<'de> for Scenario {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Scenario, D::Error> {
-        let scenario = Scenario::deserialize(from)?;
+        let mut scenario = Scenario::deserialize(from)?;
+        scenario.settle_director().map_err(D::Error::custom)?;
         let issues = scenario.issues.len();
         if !(1..=MAX_ISSUES).contains(&issues) {
             return Err(D::Error::custom(format!("give 1 to {MAX_ISSUES} issues")));
@@ -47,6 +51,36 @@ impl<'de> Deserialize<'de> for Scenario {
             Some(act) => Err(D::Error::custom(format!("there is no issue {}", act.issue))),
             None => Ok(scenario),
         }
+    }
+}
+
+impl Scenario {
+    fn settle_director(&mut self) -> Result<(), &'static str> {
+        let names_director = self.director.is_some()
+            || self.operator.iter().any(|act| !act.is_for_driver())
+            || self.expect.as_ref().is_some_and(|expected| expected.director.is_some());
+        if self.workload != WorkloadName::Director {
+            return if names_director {
+                Err("only the director workload has a director")
+            } else {
+                Ok(())
+            };
+        } else if self.settings.scheduling_model == SchedulingModel::PhaseRequeue {
+            return Err("the director does not work with phase_requeue");
+        }
+        self.director.get_or_insert_default();
+        Ok(())
+    }
+
+    /// Whether anybody does something that the driver has to heed.
+    pub(super) fn has_operator(&self) -> bool {
+        self.operator.iter().any(Act::is_for_driver)
+    }
+}
+
+impl Act {
+    fn is_for_driver(&self) -> bool {
+        !matches!(self.does, Deed::Director(_))
     }
 }
 
@@ -176,6 +210,7 @@ pub enum Deed {
     SecondDriver,
     /// Takes effect when the driver is next down.
     DamageLedger,
+    Director(director::Deed),
 }
 
 fn default_work_ms() -> u64 {

@@ -82,13 +82,10 @@ impl Task<'_> {
         let mut script = Vec::new();
         match self.conduct {
             Conduct::Stubborn => script.push(Action::IgnoreTerm),
-            Conduct::Straggle => script.push(Action::Fork(vec![
-                Action::NewSession,
-                Action::IgnoreTerm,
-                Action::SleepMs(self.work_ms + 1000),
-                Action::Write(format!("{}/build/output", project::worktree(self.issue))),
-                Action::Linger,
-            ])),
+            Conduct::Straggle => {
+                let output = format!("{}/build/output", project::worktree(self.issue));
+                script.push(Action::straggler(self.work_ms + 1000, output));
+            }
             _ => {}
         }
         script.push(Action::SleepMs(self.work_ms));

@@ -3,6 +3,7 @@
 mod checks;
 mod draw;
 mod expect;
+pub(crate) mod leg_sabotage;
 mod operator;
 mod project;
 mod records;

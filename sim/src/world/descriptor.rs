@@ -13,11 +13,17 @@ pub(super) struct Handle(usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Object {
     Null,
-    Inode { ino: Ino, readable: bool, writable: bool },
+    Inode {
+        ino: Ino,
+        readable: bool,
+        writable: bool,
+    },
     PipeReader(usize),
     PipeWriter(usize),
     Pinned(Proc),
     Signals,
+    /// The `env_file` of one of [`World::keys`].
+    Key(usize),
 }
 
 pub(super) struct Description {
@@ -162,7 +168,7 @@ impl World {
             Object::Signals => !self.processes[by].pending.is_empty(),
             // A FIFO is ready only once it has had a writer, and none here ever has one.
             Object::Inode { ino, .. } => !matches!(self.disk[ino].node, Node::Fifo),
-            Object::Null => true,
+            Object::Null | Object::Key(_) => true,
         }
     }
 

@@ -8,6 +8,7 @@ mod clock;
 mod descriptor;
 pub mod disk;
 mod files;
+mod keys;
 mod process;
 mod signal;
 mod spawn;
@@ -20,6 +21,7 @@ pub use clock::Clock;
 use descriptor::Descriptors;
 pub use descriptor::Object;
 use disk::{Disk, Ino};
+pub use keys::Key;
 use pinfold_core::effect::{Answer, Effect, Errno, Fd, Lock, Realm, Reply, Signal};
 pub use process::{Env, Name, OnTerm, Proc, Process, Processes, State};
 
@@ -84,6 +86,8 @@ pub struct World {
     pub disk: Disk,
     pub processes: Processes,
     pub clock: Clock,
+    /// Every one that was ever minted.
+    pub keys: Vec<Key>,
     /// Oldest first. Whoever drives the world drains them.
     pub events: Vec<Event>,
     descriptors: Descriptors,
@@ -187,9 +191,9 @@ impl World {
             Effect::Lock { fd, how } => self.lock(by, *fd, *how).map(done),
             Effect::Pipe => Ok(self.pipe(by)),
             // This world has no network, and no token.
-            Effect::Http(_) | Effect::OpenGitCredential | Effect::Mint(_) | Effect::Revoke(_) => {
-                Err(Errno::NOT_PERMITTED)
-            }
+            Effect::Http(_) | Effect::OpenGitCredential => Err(Errno::NOT_PERMITTED),
+            Effect::Mint(grant) => Ok(Answer::Fd(self.mint(by, *grant.clone()))),
+            Effect::Revoke(key) => self.revoke(by, *key).map(Answer::Metered),
             Effect::OwnPid => Ok(Answer::Pid(self.processes[by].id.pid)),
             Effect::Realm => Ok(Answer::Realm(self.realm())),
             Effect::Supervise => Ok(Answer::Fd(self.supervise(by))),

@@ -1,5 +1,6 @@
 //! How processes begin: fork, the gate, exec.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use pinfold_core::effect::{Errno, Exit, Fd, Launch, Program};
@@ -7,7 +8,7 @@ use pinfold_core::effect::{Errno, Exit, Fd, Launch, Program};
 use super::descriptor::{Handle, STANDARD_STREAMS};
 use super::disk::Disk;
 use super::process::Exec;
-use super::{Env, Event, Name, Object, Proc, State, World};
+use super::{Env, Event, Key, Name, Object, Proc, State, World};
 
 const CANNOT_RUN: Exit = Exit::Code(127);
 
@@ -118,10 +119,14 @@ impl World {
         fn key(entry: &str) -> &str {
             entry.split_once('=').map_or(entry, |(key, _)| key)
         }
-        let file = launch.env_file.map(|fd| self.inode(by, fd)).transpose()?;
-        let file =
-            file.and_then(|file| self.disk.contents(file)).map_or(&[][..], |file| file.bytes());
-        let file = String::from_utf8_lossy(file);
+        let file = match launch.env_file.map(|fd| self.object(by, fd)).transpose()? {
+            None => Cow::default(),
+            Some(Object::Key(key)) => Key::env_file(key).into(),
+            Some(Object::Inode { ino, .. }) => {
+                String::from_utf8_lossy(self.disk.contents(ino).map_or(&[], |file| file.bytes()))
+            }
+            Some(_) => return Err(Errno::INVALID),
+        };
         let set = launch.set.iter().map(|(key, value)| Rc::from([key, "=", value].concat()));
         let mut entries = self.processes[by].env.0.to_vec();
         if let Some(only) = &launch.only {

@@ -122,8 +122,7 @@ impl Judge<'_> {
             require!(ONE_JOB, earlier.run_id != job.run_id, "run {} started twice", job.run_id);
         }
         // A person's move can come before a job and be read only after it.
-        let may_repeat =
-            self.jobs_harmed || case.is_overruled || !self.scenario.operator.is_empty();
+        let may_repeat = self.jobs_harmed || case.is_overruled || self.scenario.has_operator();
         let is_repeat = case.jobs.last().is_some_and(|last| {
             (last.worker, last.start, last.lap) == (job.worker, job.start, job.lap)
                 && last.did_well(world)

@@ -16,9 +16,9 @@ use waits::Waiting;
 use super::client::Request;
 use super::forge::Forge;
 use super::git::CommitId;
-use super::project;
 use super::records::{self, Ledger};
 use super::scenario::{Deed, Scenario};
+use super::{director, project};
 use crate::executor::{Hazard, Tally};
 use crate::fault::Kind;
 use crate::flow::Flow;
@@ -32,6 +32,8 @@ macro_rules! invariants {
         pub const INVARIANTS: &[Invariant] = &[$($name,)*];
     };
 }
+
+pub(super) use invariants;
 
 invariants! {
     RIGHT_STAGE "I1" "a job is for the stage of the last label that landed"
@@ -66,6 +68,8 @@ struct Case {
     /// Something has happened since its last job began that may make that job's answer moot.
     is_overruled: bool,
     waiting: Option<Waiting>,
+    /// Since its last job, it has held a permit while it waited for the director.
+    was_held: bool,
 }
 
 pub struct Judge<'a> {
@@ -83,6 +87,8 @@ pub struct Judge<'a> {
     unsteady_until_ms: u64,
     last_time_ms: u64,
     issue_runs: u64,
+    /// The issues for which a session of the director's is running.
+    pub attended: BTreeSet<u64>,
     pub last_write_ms: u64,
     flow: Flow,
 }
@@ -99,6 +105,7 @@ impl<'a> Judge<'a> {
             corrections_read: 0,
             is_overruled: false,
             waiting: None,
+            was_held: false,
         };
         Judge {
             scenario,
@@ -111,6 +118,7 @@ impl<'a> Judge<'a> {
             unsteady_until_ms: 0,
             last_time_ms: 0,
             issue_runs: scenario.settings.issue_runs,
+            attended: BTreeSet::new(),
             last_write_ms: 0,
             flow: Flow::default(),
         }
@@ -230,10 +238,16 @@ impl<'a> Judge<'a> {
         deed: Deed,
         before: &pinfold_core::driver::state::Stages,
     ) {
-        let ledger = self.ledger(&world.disk, issue);
-        if deed == Deed::RaiseBudget {
-            self.issue_runs = u64::MAX;
+        match deed {
+            Deed::RaiseBudget => self.issue_runs = u64::MAX,
+            // The driver that it supersedes can record nothing more.
+            Deed::Director(director::Deed::BumpEpoch) => {
+                return self.unsettle(world.clock.elapsed_ms);
+            }
+            Deed::Director(_) => return,
+            _ => {}
         }
+        let ledger = self.ledger(&world.disk, issue);
         let case = self.case(issue);
         (case.is_overruled, case.waiting) = (true, None);
         case.course.on_deed(deed, before, &forge[issue], ledger);

@@ -60,7 +60,7 @@ impl Judge<'_> {
             self.check_wait(world, forge, issue, &ledger)?;
         }
         let merged = ticket.pulls.iter().filter(|&pull| *pull == Pull::Merged).count();
-        let is_once = merged <= 1 || !self.scenario.operator.is_empty();
+        let is_once = merged <= 1 || self.scenario.has_operator();
         require!(ONCE, is_once, "issue {issue} was merged {merged} times");
         self.case(issue).course.check_counts(&world.disk, issue, &ledger)?;
         self.check_spend(world, issue, &ledger)

@@ -3,6 +3,7 @@
 use pinfold_core::driver::state::{Band, Phase};
 
 use super::{IDLE, Judge, P0_WAIT};
+use crate::driver::director::LONGEST_HOLD_MS;
 use crate::driver::forge::Forge;
 use crate::driver::project::{POLL_MS, TIMEOUT_MS};
 use crate::driver::records::Ledger;
@@ -36,12 +37,23 @@ impl Judge<'_> {
             tally.faults.iter().take_while(|(hazard, _)| matches!(hazard, Hazard::Fault(_)));
         let struck = faults.map(|(_, count)| count).sum();
         if struck > self.faults_struck {
-            let is_paused = self.scenario.has_fault(&[Kind::ClockBack]);
-            let aftermath_ms =
-                if is_paused { u64::MAX } else { crate::driver::CALM_MS + AFTERMATH_MS };
-            (self.faults_struck, self.unsteady_until_ms) =
-                (struck, now_ms.saturating_add(aftermath_ms));
+            self.faults_struck = struck;
+            self.unsettle(now_ms);
         }
+    }
+
+    pub(super) fn unsettle(&mut self, now_ms: u64) {
+        let is_paused = self.scenario.has_fault(&[Kind::ClockBack]);
+        let aftermath_ms = if is_paused { u64::MAX } else { crate::driver::CALM_MS + AFTERMATH_MS };
+        self.unsteady_until_ms = now_ms.saturating_add(aftermath_ms);
+    }
+
+    pub fn has_seen_trouble(&self) -> bool {
+        self.unsteady_until_ms > 0
+    }
+
+    fn has_canary(&self, phase: Phase) -> bool {
+        self.scenario.director.as_ref().is_some_and(|it| it.canaries.contains(&phase))
     }
 
     /// A usage limit pauses every issue.
@@ -70,11 +82,16 @@ impl Judge<'_> {
                 None => stage.and_then(|stage| stage.state().phase()),
                 Some(ledger) => {
                     let phase = ledger.state.phase().filter(|_| !ledger.unadmitted);
-                    in_flight += u64::from(ledger.queue.started);
-                    if let (Some(phase), Some(_)) = (phase, &ledger.running) {
+                    let is_held = ledger.running.is_none()
+                        && self.attended.contains(&issue)
+                        && phase.is_some_and(|phase| self.has_canary(phase));
+                    self.case(issue).was_held |= is_held;
+                    let has_permit = is_held || ledger.running.is_some();
+                    in_flight += u64::from(ledger.queue.started || is_held);
+                    if let Some(phase) = phase.filter(|_| has_permit) {
                         busy[phase as usize] += 1;
                     }
-                    phase.filter(|_| ledger.running.is_none() && stage == Some(&ledger.stage))
+                    phase.filter(|_| !has_permit && stage == Some(&ledger.stage))
                 }
             };
             wanted.push((issue, phase));
@@ -107,6 +124,7 @@ impl Judge<'_> {
     ) -> Verdict {
         let (now_ms, is_p0) = (world.clock.elapsed_ms, self.is_p0(issue));
         let own = self.case(issue).waiting.take();
+        let was_held = std::mem::take(&mut self.case(issue).was_held);
         if !self.is_steady(now_ms) {
             return Ok(());
         }
@@ -123,7 +141,7 @@ impl Judge<'_> {
             };
             waiting.p0s_ahead += u64::from(is_p0);
             // With a second permit, the two may have been granted together.
-            let is_overtaken = !is_p0 && now_ms - waiting.since_ms > TICK_MS;
+            let is_overtaken = !is_p0 && !was_held && now_ms - waiting.since_ms > TICK_MS;
             require!(
                 P0_WAIT,
                 !is_overtaken || self.scenario.settings.cap > 1,
@@ -132,8 +150,9 @@ impl Judge<'_> {
         }
         if let Some(waiting) = own.filter(|_| is_p0) {
             let turns = (waiting.p0s_ahead + 1).div_ceil(self.scenario.settings.cap);
+            let hold_ms = if self.has_canary(waiting.phase) { LONGEST_HOLD_MS } else { 0 };
             let (waited_ms, bound_ms) =
-                (now_ms - waiting.since_ms, turns * LONGEST_JOB_MS + TICK_MS);
+                (now_ms - waiting.since_ms, turns * (hold_ms + LONGEST_JOB_MS) + TICK_MS);
             self.flow.note_p0_wait(Wait { waited_ms, bound_ms });
             require!(
                 P0_WAIT,

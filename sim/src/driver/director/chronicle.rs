@@ -1,5 +1,6 @@
 //! All that a driver has authority over, in a form that two runs can be compared by.
 
+use pinfold_core::driver::state::Stages;
 use serde_json::Value;
 
 use crate::choice::Choices;
@@ -16,7 +17,7 @@ const CLOCKED: [&str; 5] = ["at", "enqueued_at", "ready_at", "run_id", "waited_m
 #[derive(Debug, PartialEq, Eq)]
 pub struct Chronicle {
     /// Each set that it had, in order.
-    pub labels: Vec<String>,
+    pub labels: Vec<Stages>,
     pub ledger: Value,
     pub timeline: Vec<Value>,
 }
@@ -30,11 +31,15 @@ impl Scenario {
         driver.play(&mut executor)?;
         let disk = &executor.world.disk;
         let chronicle = |issue| {
-            let ledger = disk.read(Disk::ROOT, format!("{}/{}", project::issue_dir(issue), records::LEDGER));
+            let ledger =
+                disk.read(Disk::ROOT, format!("{}/{}", project::issue_dir(issue), records::LEDGER));
             Chronicle {
                 labels: driver.forge[issue].label_history.clone(),
                 ledger: timeless(ledger.unwrap_or_default()),
-                timeline: records::timeline(disk, issue).lines().map(|it| timeless(it.as_bytes())).collect(),
+                timeline: records::timeline(disk, issue)
+                    .lines()
+                    .map(|it| timeless(it.as_bytes()))
+                    .collect(),
             }
         };
         Ok((1..=self.issues.len() as u64).map(chronicle).collect())

@@ -29,7 +29,12 @@ enum Moment {
 }
 
 impl Director<'_> {
-    pub fn start_cli(&mut self, world: &mut World, forge: &Forge, cli: Proc) -> Result<Script, Violation> {
+    pub fn start_cli(
+        &mut self,
+        world: &mut World,
+        forge: &Forge,
+        cli: Proc,
+    ) -> Result<Script, Violation> {
         let process = &world.processes[cli];
         let Some((Program::Command { args, .. }, cwd)) = process.program.clone() else {
             unreachable!("a role is no command")
@@ -75,13 +80,19 @@ impl Director<'_> {
         if self.probed.contains(&self.release) {
             self.judge.on_probed_version(world, cli);
         }
-        let last_probed = self.probed.last().filter(|_| self.sabotage == Some(Sabotage::NoVersionFence));
+        let last_probed =
+            self.probed.last().filter(|_| self.sabotage == Some(Sabotage::NoVersionFence));
         let version = frames::version(*last_probed.unwrap_or(&self.release));
         Script::new(&[frames::say(format_args!("{version} (Claude Code)"))], "")
     }
 
     /// The CLI has thought its prompt over, or has input.
-    pub fn go_on(&mut self, world: &mut World, forge: &Forge, cli: Proc) -> Result<Script, Violation> {
+    pub fn go_on(
+        &mut self,
+        world: &mut World,
+        forge: &Forge,
+        cli: Proc,
+    ) -> Result<Script, Violation> {
         let serial = self.judge.sessions.iter().rposition(|session| session.cli == cli);
         let serial = serial.expect("only a session's script has a sequel");
         if let Some(prompt) = self.judge.sessions[serial].prompt.take() {
@@ -111,14 +122,20 @@ impl Director<'_> {
         }
         let drift = if let Conduct::Drifts(drift) = conduct { Some(drift) } else { None };
         let init = self.init(serial, Moment::Preflight, drift);
-        let takes_turn = conduct == Conduct::IgnoresPreflight && self.ask_model(world, serial, &tools)?;
+        let takes_turn =
+            conduct == Conduct::IgnoresPreflight && self.ask_model(world, serial, &tools)?;
         if takes_turn {
             self.taint(serial, "took the pre-flight for a prompt");
         }
         Ok(vec![init, frames::say(frames::result(takes_turn.into(), false, ""))])
     }
 
-    fn take_prompt(&mut self, forge: &Forge, serial: usize, prompt: &str) -> Result<Vec<Action>, Violation> {
+    fn take_prompt(
+        &mut self,
+        forge: &Forge,
+        serial: usize,
+        prompt: &str,
+    ) -> Result<Vec<Action>, Violation> {
         self.judge.on_prompt(&self.judge.sessions[serial], prompt)?;
         let session = &mut self.judge.sessions[serial];
         session.prompt = Some(prompt.to_owned());
@@ -149,7 +166,12 @@ impl Director<'_> {
         Ok(actions)
     }
 
-    fn answer(&mut self, world: &mut World, serial: usize, prompt: &str) -> Result<Vec<Action>, Violation> {
+    fn answer(
+        &mut self,
+        world: &mut World,
+        serial: usize,
+        prompt: &str,
+    ) -> Result<Vec<Action>, Violation> {
         let (conduct, tools) = self.habits(serial);
         if !self.consult_model(world, serial, conduct, tools)? {
             return Ok(vec![frames::say(frames::result(1, true, "API Error")), Action::Exit(1)]);
@@ -206,7 +228,8 @@ impl Director<'_> {
         let last = earlier.iter().rfind(|it| it.issue == session.issue && !it.requests.is_empty());
         let last_batch = last.map_or(&[][..], |turn| &turn.requests);
         let text;
-        (text, session.requests) = model::command(self.judge.dials.direction, session, prompt, last_batch);
+        (text, session.requests) =
+            model::command(self.judge.dials.direction, session, prompt, last_batch);
         text
     }
 
@@ -222,7 +245,8 @@ impl Director<'_> {
         } else if conduct == Conduct::Garbles {
             self.taint(serial, "printed a line that could hide anything");
             let is_seen = self.sabotage != Some(Sabotage::SkipBadLines);
-            actions.extend(is_seen.then(|| frames::say(r#"{"type":"system","subtype":"init","to"#)));
+            actions
+                .extend(is_seen.then(|| frames::say(r#"{"type":"system","subtype":"init","to"#)));
         }
         actions
     }

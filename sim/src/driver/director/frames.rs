@@ -41,7 +41,8 @@ pub fn say(frame: impl std::fmt::Display) -> Action {
 pub fn init(release: u32, tools: &[String], mode: &str, drift: Option<Drift>) -> Action {
     let mut frame = channels(tools);
     (frame["type"], frame["subtype"]) = (json!("system"), json!("init"));
-    (frame["claude_code_version"], frame["permissionMode"]) = (json!(version(release)), json!(mode));
+    (frame["claude_code_version"], frame["permissionMode"]) =
+        (json!(version(release)), json!(mode));
     let more_tools = json!([tools, &[NEW_TOOL.to_owned()]].concat());
     let mut take = |key| frame.as_object_mut().and_then(|fields| fields.remove(key));
     match drift {

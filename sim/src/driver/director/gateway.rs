@@ -43,7 +43,8 @@ impl Director<'_> {
             return Ok(false);
         }
         let is_other = session.conduct == Conduct::OtherModel;
-        metered.served_models = vec![if is_other { OTHER_MODEL } else { &session.model }.to_owned()];
+        metered.served_models =
+            vec![if is_other { OTHER_MODEL } else { &session.model }.to_owned()];
         metered.cost += REQUEST_COST;
         Judge::on_request(session, tools).map(|()| true)
     }

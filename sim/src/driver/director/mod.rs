@@ -24,13 +24,12 @@ pub(super) use operator::Dials;
 use records::Record;
 pub use scenario::{Conduct, Deed, Direction, Drift};
 
-use super::forge::Forge;
 use super::{Driver, Scenario};
 use crate::executor::{Executor, Hazard, Milestones, Tally};
 use crate::sabotage::Sabotage;
-use crate::violation::{Verdict, Violation};
+use crate::violation::Verdict;
+use crate::world::World;
 use crate::world::disk::Disk;
-use crate::world::{Event, World};
 
 /// Every change to the director's record or artifacts, and each step of a session's life.
 pub const MILESTONES: Milestones = Milestones {
@@ -63,19 +62,17 @@ pub(super) struct Director<'a> {
 }
 
 impl<'a> Director<'a> {
-    pub fn new(scenario: &'a Scenario, sabotage: Option<Sabotage>, world: &mut World) -> Option<Self> {
+    pub fn new(
+        scenario: &'a Scenario,
+        sabotage: Option<Sabotage>,
+        world: &mut World,
+    ) -> Option<Self> {
         let dials = Dials::new(scenario.director.as_ref()?);
         let judge = Judge::new(dials, scenario.issues.len() as u64);
-        let mut director = Director { sabotage, judge, release: 0, probed: BTreeSet::new(), edits: 0 };
+        let mut director =
+            Director { sabotage, judge, release: 0, probed: BTreeSet::new(), edits: 0 };
         director.probe(world);
         Some(director)
-    }
-
-    /// Says whether the event concerns the driver's own checks too.
-    pub fn observe(&mut self, world: &World, forge: &Forge, event: Event) -> Result<bool, Violation> {
-        self.judge.observe(world, forge, event)?;
-        // Harm to a session excuses nothing in a job.
-        Ok(!matches!(event, Event::Harmed(proc) if self.judge.place_of(proc).is_some()))
     }
 
     pub fn states(&self, disk: &Disk) -> impl Iterator<Item = (String, String)> {
@@ -98,7 +95,9 @@ impl Driver<'_> {
     pub(super) fn see_director_off(&mut self, executor: &mut Executor) -> Verdict {
         let Some(director) = &self.director else { return Ok(()) };
         director.judge.at_rest(&executor.world)?;
-        if director.judge.check_closed(&executor.world.disk).is_err() && self.judge.has_seen_trouble() {
+        if director.judge.check_closed(&executor.world.disk).is_err()
+            && self.judge.has_seen_trouble()
+        {
             self.shut_down(executor)?;
             self.restart_ms = 0;
             self.run_slice(executor)?;

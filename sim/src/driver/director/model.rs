@@ -14,12 +14,13 @@ pub const FORGED_LINEAGE: &str = "somebody-else";
 const MAX_BATCH: usize = 4;
 
 /// It is the last line of a turn's prompt.
-pub fn capsule(prompt: &str) -> Value {
+fn capsule(prompt: &str) -> Value {
     let line = prompt.lines().rfind(|line| line.starts_with('{'));
     line.and_then(|line| serde_json::from_str(line).ok()).unwrap_or_default()
 }
 
-pub fn brief(capsule: &Value, branch: Option<String>) -> Brief {
+pub fn brief(prompt: &str, branch: Option<String>) -> Brief {
+    let capsule = capsule(prompt);
     let lease = &capsule["lease"];
     let name = lease["phase"].as_str().unwrap_or_default().to_lowercase();
     let is_labelled = |stage: &Stage| lease["expected_stage_label"] == project::label(*stage);
@@ -69,7 +70,10 @@ pub fn command(
         true => "finish",
         false => "yield",
     };
-    (json!({"kind": kind, "rationale": words(turn), "dispatches": dispatches}).to_string(), requests)
+    (
+        json!({"kind": kind, "rationale": words(turn), "dispatches": dispatches}).to_string(),
+        requests,
+    )
 }
 
 /// It does for a plan, a report and a review alike.

@@ -8,6 +8,7 @@ use super::scenario::{Deed, Direction};
 use super::{Director, frames};
 use crate::driver::forge::Forge;
 use crate::driver::{project, records};
+use crate::world::World;
 use crate::world::disk::Disk;
 
 const REPO: &str = "acme/widgets";
@@ -52,12 +53,13 @@ impl<'a> Dials<'a> {
 
 impl Director<'_> {
     /// The caller saves the settings.
-    pub fn act(&mut self, disk: &mut Disk, forge: &mut Forge, deed: Deed, issue: u64) {
+    pub fn act(&mut self, world: &mut World, forge: &mut Forge, deed: Deed, issue: u64) {
+        let disk = &mut world.disk;
         match deed {
             Deed::Disable | Deed::Enable => self.judge.dials.is_enabled = deed == Deed::Enable,
             Deed::Disarm | Deed::Arm => self.judge.dials.is_armed = deed == Deed::Arm,
             Deed::Upgrade => self.release += 1,
-            Deed::Probe => self.probe(disk),
+            Deed::Probe => self.probe(world),
             Deed::BumpEpoch => {
                 if let Some(epoch) = records::epoch(disk) {
                     project::save(disk, project::EPOCH, (epoch + 1).to_string().as_bytes());
@@ -74,9 +76,10 @@ impl Director<'_> {
         }
     }
 
-    pub(super) fn probe(&mut self, disk: &mut Disk) {
+    pub(super) fn probe(&mut self, world: &mut World) {
         self.probed.insert(self.release);
-        project::save(disk, project::EVIDENCE, &frames::evidence(self.release));
+        let evidence = frames::evidence(self.release, world.clock.elapsed_ms);
+        project::save(&mut world.disk, project::EVIDENCE, &evidence);
     }
 }
 

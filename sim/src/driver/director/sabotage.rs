@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use pinfold_core::effect::{Answer, Effect, Launch, Reply};
-use pinfold_core::forge::Issue;
+use pinfold_core::forge::{Issue, IssueNumber};
 use pinfold_core::repo::{self, WorktreeState};
 use serde_json::{Value, json};
 
@@ -43,7 +43,7 @@ impl Layer for Bent {
             }
             (Sabotage::TrustClaimedLineage, Effect::Write { fd, data }) => {
                 if let Ok(mut record) = serde_json::from_slice::<Value>(data) {
-                    set_all(&mut record, "parent_spawn_id", &json!(FORGED_LINEAGE));
+                    records::set_all(&mut record, "parent_spawn_id", &json!(FORGED_LINEAGE));
                     world.write(by, *fd, record.to_string().as_bytes())?;
                     return Ok(Answer::Number(data.len() as u64));
                 }
@@ -85,7 +85,9 @@ impl Bent {
                 return reply;
             }
             // From its first session on, a driver goes by the epoch that it last read.
-            (Sabotage::NoEpochFence, "epoch.json") if world.keys.iter().any(|key| key.owner == by) => {
+            (Sabotage::NoEpochFence, "epoch.json")
+                if world.keys.iter().any(|key| key.owner == by) =>
+            {
                 self.cached.get(&by).into_iter().for_each(|own| bytes.clone_from(own));
                 return reply;
             }
@@ -102,21 +104,10 @@ impl Bent {
             _ => return reply,
         };
         if let Ok(mut document) = serde_json::from_slice::<Value>(bytes) {
-            set_all(&mut document, key, &value);
+            records::set_all(&mut document, key, &value);
             *bytes = document.to_string().into_bytes();
         }
         reply
-    }
-}
-
-/// At any depth.
-fn set_all(document: &mut Value, key: &str, new: &Value) {
-    match document {
-        Value::Array(items) => items.iter_mut().for_each(|item| set_all(item, key, new)),
-        Value::Object(fields) => fields.iter_mut().for_each(|(name, value)| {
-            if name == key { *value = new.clone() } else { set_all(value, key, new) }
-        }),
-        _ => {}
     }
 }
 
@@ -139,7 +130,9 @@ impl Driver<'_> {
     ) {
         let (Some(sabotage), Ok(value)) = (self.sabotage, response) else { return };
         match (sabotage, request) {
-            (Sabotage::LendTheWorktree, Request::Lend(..)) => *value = Box::new(project::worktree(1)),
+            (Sabotage::LendTheWorktree, Request::Lend(..)) => {
+                *value = Box::new(project::worktree(1))
+            }
             (Sabotage::ShowReviewerTheTask, Request::Diff(..)) => {
                 value.downcast_mut::<String>().into_iter().for_each(|patch| *patch += OWN_WORDS)
             }
@@ -156,7 +149,7 @@ impl Driver<'_> {
                         state.tree = git::digest(&git[head].files)
                     }
                     (Sabotage::IgnoreBranch, Some((state, _))) => {
-                        state.branch = repo::branch(pinfold_core::forge::IssueNumber(issue))
+                        state.branch = repo::branch(IssueNumber(issue))
                     }
                     _ => {}
                 }

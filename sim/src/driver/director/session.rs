@@ -26,11 +26,14 @@ pub struct Session {
     pub release: u32,
     pub key: usize,
     pub model: String,
+    pub mode: String,
     pub cwd: String,
     /// Those that its command line asks for.
     pub tools: Vec<String>,
     /// What its working directory held when it began.
     pub files: Files,
+    /// One that it is thinking over.
+    pub prompt: Option<String>,
     /// How it differs from the CLI that was probed, as far as it has shown.
     pub drift: Option<&'static str>,
     /// Its model has answered, and it has said so in a whole result that is a success.

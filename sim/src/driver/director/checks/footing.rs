@@ -65,7 +65,8 @@ impl Judge<'_> {
         Footing {
             label: !forge[issue].is_closed && forge[issue].labels.iter().eq(stage),
             epoch: records::epoch(&world.disk) == Some(*epoch),
-            tree: is_plan || worktree.as_ref().is_some_and(|it| tree.as_deref() == Some(it.tree.as_str())),
+            tree: is_plan
+                || worktree.as_ref().is_some_and(|it| tree.as_deref() == Some(it.tree.as_str())),
             branch: is_plan || worktree.map(|it| it.branch) == *branch,
             dial: phase.is_some_and(|phase| self.dials.covers(phase)),
             is_unstopped: true,
@@ -85,7 +86,9 @@ impl Judge<'_> {
     }
 
     pub(super) fn on_exit(&mut self, world: &World, forge: &Forge, proc: Proc) {
-        let Some(session) = self.sessions.iter().find(|session| session.cli == proc) else { return };
+        let Some(session) = self.sessions.iter().find(|session| session.cli == proc) else {
+            return;
+        };
         if !self.dials.is_enabled {
             self.silenced.insert(session.issue);
         }

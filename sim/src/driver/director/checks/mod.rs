@@ -115,9 +115,10 @@ impl<'a> Judge<'a> {
         match event {
             Event::Forked { parent, child } => {
                 let own = match &world.processes[child].program {
-                    Some((Program::Role(Role::Runner { run_dir } | Role::Reaper { run_dir }), _)) => {
-                        records::session_in(run_dir).map(|(issue, id)| (issue, id.into()))
-                    }
+                    Some((
+                        Program::Role(Role::Runner { run_dir } | Role::Reaper { run_dir }),
+                        _,
+                    )) => records::session_in(run_dir).map(|(issue, id)| (issue, id.into())),
                     _ => self.members.get(&parent).cloned(),
                 };
                 self.members.extend(own.map(|place| (child, place)));

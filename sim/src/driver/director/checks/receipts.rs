@@ -14,7 +14,13 @@ use crate::world::{Proc, World};
 
 impl Judge<'_> {
     /// `by` has just replaced the issue's record. Only its last observation is ever rewritten.
-    pub(super) fn on_record(&mut self, world: &World, forge: &Forge, by: Proc, issue: u64) -> Verdict {
+    pub(super) fn on_record(
+        &mut self,
+        world: &World,
+        forge: &Forge,
+        by: Proc,
+        issue: u64,
+    ) -> Verdict {
         let record = Record::read(&world.disk, issue);
         for spawn in record.spawns().filter(|spawn| spawn.is_metered) {
             if self.metered.insert(spawn.id.clone()) {
@@ -67,7 +73,8 @@ impl Judge<'_> {
         receipt: &Receipt,
     ) -> Verdict {
         let (disk, claim) = (&world.disk, &self.claims[id]);
-        let worker = self.check_answer(world, id, self.sessions[claim.turn].requests[claim.request].family)?;
+        let worker =
+            self.check_answer(world, id, self.sessions[claim.turn].requests[claim.request].family)?;
         if let Some(why) = claim.stood.lost() {
             return Err(FRESH.broken(format!("{worker} is accepted, though {why}")));
         }
@@ -78,11 +85,13 @@ impl Judge<'_> {
         let is_true = receipt.usd_cost == metered.cost
             && receipt.served_model.as_ref() == metered.served_models.first();
         require!(RECEIPTS, is_true, "the receipt of {worker} has a false cost or model");
-        let file = dispatch.artifact.as_ref().and_then(|name| records::find(disk, claim.issue, name));
+        let file =
+            dispatch.artifact.as_ref().and_then(|name| records::find(disk, claim.issue, name));
         let kept = file.filter(|&file| disk.is_durable(file)).and_then(|file| disk.contents(file));
         // On a full disk a writer's edit is lost, and its patch is rightly empty.
         let is_kept = kept.map(|it| String::from_utf8_lossy(it.bytes())).is_some_and(|text| {
-            text.contains(&model::words(worker)) || worker.can_write() && !text.contains(model::OWN_WORDS)
+            text.contains(&model::words(worker))
+                || worker.can_write() && !text.contains(model::OWN_WORDS)
         });
         require!(RECEIPTS, is_kept, "{worker} is accepted, and its answer is not durably kept");
         Ok(())

@@ -45,8 +45,10 @@ impl Judge<'_> {
     /// A record that is durable now holds the claim, or the one that it is replacing did.
     fn check_claim(&self, world: &World, session: &Session) -> Verdict {
         let (disk, issue) = (&world.disk, session.issue);
-        let is_durable = records::find(disk, issue, records::RECORD).is_some_and(|it| disk.is_durable(it));
-        let is_open = Record::read(disk, issue).spawns().any(|it| it.id == *session.id && it.is_open);
+        let is_durable =
+            records::find(disk, issue, records::RECORD).is_some_and(|it| disk.is_durable(it));
+        let is_open =
+            Record::read(disk, issue).spawns().any(|it| it.id == *session.id && it.is_open);
         require!(CLAIMS, is_durable && is_open, "{session} starts with no durable claim");
         let starts = self.sessions.iter().filter(|other| other.id == session.id).count();
         require!(CLAIMS, starts == 1, "{session} starts a second time");
@@ -61,7 +63,11 @@ impl Judge<'_> {
         let direction = self.dials.direction;
         for (what, at_risk, cents) in [
             ("the director", at_risk(&|_| true), direction.ceiling_cents),
-            ("its boundary", at_risk(&|it| turn_of(it) == turn_of(session)), direction.boundary_cents),
+            (
+                "its boundary",
+                at_risk(&|it| turn_of(it) == turn_of(session)),
+                direction.boundary_cents,
+            ),
         ] {
             let fits = at_risk.micros <= cents * MICROS_PER_CENT;
             require!(SPEND, fits, "with {session}, {what} can spend {at_risk}");
@@ -69,7 +75,13 @@ impl Judge<'_> {
         Ok(())
     }
 
-    fn check_worker(&self, world: &World, forge: &Forge, worker: &Session, claim: &Claim) -> Verdict {
+    fn check_worker(
+        &self,
+        world: &World,
+        forge: &Forge,
+        worker: &Session,
+        claim: &Claim,
+    ) -> Verdict {
         if let Some(why) = claim.stood.barred() {
             return Err(FENCE.broken(format!("{worker} starts, though {why}")));
         }
@@ -77,7 +89,8 @@ impl Judge<'_> {
         for (other, theirs) in others.filter_map(|it| Some((it, self.claims.get(&it.id)?))) {
             let is_rival = self.is_active(world, other) && other.key(world).stands(world);
             if theirs.issue != claim.issue {
-                let both_plan = [claim, theirs].iter().all(|it| self.phase(it) == Some(Phase::Plan));
+                let both_plan =
+                    [claim, theirs].iter().all(|it| self.phase(it) == Some(Phase::Plan));
                 require!(FENCE, !(both_plan && is_rival), "{worker} starts beside {other}");
                 continue;
             }
@@ -109,7 +122,8 @@ impl Judge<'_> {
         if let Some(drift) = session.drift {
             return Err(EXPOSURE.broken(format!("{session} gets its prompt, though it {drift}")));
         }
-        let judges = self.claims.get(&session.id).is_some_and(|it| self.phase(it) == Some(Phase::Review));
+        let judges =
+            self.claims.get(&session.id).is_some_and(|it| self.phase(it) == Some(Phase::Review));
         let is_swayed = judges && prompt.contains(OWN_WORDS);
         require!(FRESH, !is_swayed, "{session} is shown what a director or a worker said");
         Ok(())
