@@ -1,6 +1,7 @@
-//! The real HTTP client, and the token that it carries.
+//! The real HTTP client and the gateway, and the secrets that they carry.
 
 mod client;
+mod gateway;
 mod partitions;
 mod secrecy;
 

@@ -34,7 +34,7 @@ enum Fault {
     Partition,
 }
 
-struct Simulated;
+pub struct Simulated;
 
 impl Dial for Simulated {
     type Socket = TcpStream;

@@ -7,6 +7,8 @@ mod price;
 mod route;
 mod screen;
 mod strict;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::time::Duration;

@@ -5,6 +5,8 @@
 mod keys;
 mod mask;
 mod provider;
+#[cfg(test)]
+mod races;
 mod relay;
 mod serve;
 
