@@ -30,6 +30,8 @@ fn run(
     claude.args(["--strict-mcp-config", "--disable-slash-commands", "--setting-sources", ""]);
     use_mock(&mut claude, Cli::Claude, sandbox, &model);
     claude.env("ANTHROPIC_BASE_URL", &key.url).env("ANTHROPIC_AUTH_TOKEN", &key.secret);
+    // As in the sandbox. Without it, 2.1.358 adds a tool of its own to those that it is given.
+    claude.env("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
     fs::create_dir_all(sandbox.path("tree")).unwrap();
     finish(claude.env_remove("ANTHROPIC_API_KEY").current_dir(sandbox.path("tree"))).exits(code);
     (key.revoke(&mut os), model.turns())
