@@ -148,6 +148,8 @@ pub enum Sabotage {
     NoPreflightGate,
     /// Lets every request through to the model
     OpenGateway,
+    /// Goes on trusting evidence that a session has belied
+    ForgetDrift,
     /// Goes on starting workers after a stop
     DispatchAfterStop,
     /// Never reads the epoch again
@@ -241,6 +243,7 @@ impl Sabotage {
             | Sabotage::IgnoreFrameVersion
             | Sabotage::NoVersionFence
             | Sabotage::NoPreflightGate
+            | Sabotage::ForgetDrift
             | Sabotage::OpenGateway => "exposure",
             Sabotage::DispatchAfterStop
             | Sabotage::NoEpochFence

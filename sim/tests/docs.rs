@@ -3,6 +3,9 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::ValueEnum;
+use pinfold_sim::scenario::WorkloadName;
+
 fn docs() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("docs")
 }
@@ -55,9 +58,9 @@ fn the_clauses_cite_real_tests_scenarios_and_invariants() {
             || read(docs().join(target)).contains(&format!("fn {name}("));
         assert!(is_there, "{name} is not in {target}");
     }
-    let invariants = [pinfold_sim::round::INVARIANTS, pinfold_sim::driver::INVARIANTS].concat();
+    let invariants = WorkloadName::value_variants().iter().flat_map(|it| it.invariants());
     let is_number = |word: &&str| word.strip_prefix('I').is_some_and(|n| n.parse::<u8>().is_ok());
     for id in page.split(|letter: char| !letter.is_alphanumeric()).filter(is_number) {
-        assert!(invariants.iter().any(|invariant| invariant.id == id), "{id} is no invariant");
+        assert!(invariants.clone().any(|invariant| invariant.id == id), "{id} is no invariant");
     }
 }

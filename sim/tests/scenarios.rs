@@ -42,10 +42,21 @@ fn fixed_driver_seeds_break_no_invariant_and_reach_every_state_and_mark() {
 }
 
 #[test]
+fn fixed_director_seeds_break_no_invariant_and_pass_every_mark() {
+    let (workload, jobs) = (WorkloadName::Director, std::thread::available_parallelism().unwrap());
+    let report =
+        Sweep { workload, from: 0, extent: Extent::Seeds(300), jobs, sabotage: None }.run();
+    assert!(report.failures.is_empty(), "{:#?}", report.failures);
+    assert_eq!(workload.marks_missed(report.tally.marks), []);
+}
+
+#[test]
 fn a_driver_seed_written_out_as_a_file_is_the_same_scenario() {
-    for seed in 0..200 {
-        let drawn = Scenario::draw(WorkloadName::Driver, seed);
-        assert_eq!(Scenario::parse("seed", &drawn.to_toml()).unwrap(), drawn, "seed {seed}");
+    for workload in [WorkloadName::Driver, WorkloadName::Director] {
+        for seed in 0..200 {
+            let drawn = Scenario::draw(workload, seed);
+            assert_eq!(Scenario::parse("seed", &drawn.to_toml()).unwrap(), drawn, "seed {seed}");
+        }
     }
 }
 

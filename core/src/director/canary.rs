@@ -137,8 +137,8 @@ impl<H: Host> Canary<'_, H> {
             return Ok(());
         }
         if let Some(holder) = latch.get().filter(|&holder| holder != issue) {
-            let has_left = host.look(holder).await.is_ok_and(|live| live.state != State::Plan);
-            // Another issue may have taken it during that look.
+            let has_left = host.state(holder).await.is_ok_and(|state| state != State::Plan);
+            // Another issue may have taken it during that read.
             if !has_left || latch.get() != Some(holder) {
                 host.mark(Mark::CanarySlotHeld);
                 return Err(RejectionReason::CanarySlotHeld);

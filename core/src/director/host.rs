@@ -54,6 +54,8 @@ pub trait Host {
     fn tell(&self, tidings: Tidings<'_>);
     fn mark(&self, mark: Mark);
 
+    /// As its ledger has it.
+    async fn state(&self, issue: IssueNumber) -> Result<State>;
     /// Fresh reads of the ledger and of the forge.
     async fn look(&self, issue: IssueNumber) -> Result<Live>;
     async fn measure(&self, issue: IssueNumber) -> Result<WorktreeState>;

@@ -30,6 +30,7 @@ pub struct Director<H> {
     pub(super) host: H,
     /// By issue, with what open spawns may yet spend. `None` until every record has been read.
     spend: RefCell<Option<BTreeMap<IssueNumber, Money>>>,
+    is_taking_stock: Cell<bool>,
     /// The one issue that the plan canary works on.
     pub(super) latch: Cell<Option<IssueNumber>>,
     /// What was last said of whether it can work.
@@ -41,6 +42,7 @@ impl<H: Host> Director<H> {
         Director {
             host,
             spend: RefCell::default(),
+            is_taking_stock: Cell::default(),
             latch: Cell::default(),
             standing: RefCell::default(),
         }
@@ -49,18 +51,7 @@ impl<H: Host> Director<H> {
     /// Ends what the last driver left, adds up the spend, and checks the sandbox. It must return
     /// before the first boundary is observed.
     pub async fn boot(&self) {
-        let counted = async {
-            let mut spend = BTreeMap::new();
-            for issue in self.host.issues().await? {
-                spend.insert(issue, self.recover(issue).await?.spend());
-            }
-            self.spend.replace(Some(spend));
-            Ok(())
-        };
-        match counted.await {
-            Ok(()) => drop(self.is_attached(&self.host.dials().await).await),
-            Err(error) => self.announce(Err(error)),
-        }
+        self.is_attached(&self.host.dials().await).await;
     }
 
     /// Whatever goes wrong here is told, and reaches nothing else.
@@ -79,11 +70,29 @@ impl<H: Host> Director<H> {
     async fn is_attached(&self, dials: &Dials) -> bool {
         // Without every record, the spend would be a guess.
         if self.spend.borrow().is_none() {
-            return false;
+            if self.is_taking_stock.replace(true) {
+                return false;
+            }
+            let taken = self.take_stock().await;
+            self.is_taking_stock.set(false);
+            if taken.is_err() {
+                self.announce(taken);
+                return false;
+            }
         }
         let checked = self.host.check_sandbox(dials).await;
         self.announce(checked.clone());
         checked.is_ok()
+    }
+
+    /// It closes every open spawn, so it runs once at a time and never beside a turn.
+    async fn take_stock(&self) -> Result<()> {
+        let mut spend = BTreeMap::new();
+        for issue in self.host.issues().await? {
+            spend.insert(issue, self.recover(issue).await?.spend());
+        }
+        self.spend.replace(Some(spend));
+        Ok(())
     }
 
     fn announce(&self, standing: Result<(), Error>) {
@@ -131,8 +140,13 @@ impl<H: Host> Director<H> {
             budget,
         };
         let outcome = host.run(issue, &dials, session).await?;
+        // Drift is reported even by a session that could not be cleared away.
+        let may_remain = matches!(outcome.answer, Err(Fault::SandboxUnverified(_)));
         let asked = score(record.latest(), outcome);
         self.count(&record);
+        if !may_remain || host.settle(issue, &record.latest().turn.id).await.is_ok() {
+            record.latest().turn.close(true);
+        }
         let mut admitted = Vec::new();
         if let Some((batch, verified)) = asked {
             admitted = self.admit(&mut record, &batch, &capsule, &verified).await;
@@ -270,7 +284,6 @@ fn unscored(
 /// Takes a turn's outcome into its observation. Gives the workers that it asked for.
 fn score(observation: &mut Observation, outcome: Outcome) -> Option<(Batch, Verified)> {
     observation.turn.meter(&outcome);
-    observation.turn.close(true);
     let command = outcome.answer.and_then(|(text, verified)| {
         if !FAMILY.served(&outcome.served_models) {
             return Err(Fault::TurnError(format!("{:?} served it", outcome.served_models)));

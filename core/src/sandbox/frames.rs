@@ -34,9 +34,10 @@ pub fn is_init(frame: &Value) -> bool {
     frame["type"] == "system" && frame["subtype"] == "init"
 }
 
-/// The final message, if the stream ends in a turn that succeeded. `subtype` is no guide to that.
+/// The final message, if the stream ends in a turn that succeeded. `subtype` alone is no guide to
+/// that, but a result that contradicts itself is not believed either way.
 pub fn answer(stdout: &[u8]) -> Option<String> {
     let bounds = read(stdout).flatten().filter(|frame| is_init(frame) || frame["type"] == "result");
     let last = bounds.last().filter(|last| last["is_error"] == false && last["num_turns"] != 0)?;
-    last["result"].as_str().map(str::to_owned)
+    last["result"].as_str().filter(|_| last["subtype"] == "success").map(str::to_owned)
 }

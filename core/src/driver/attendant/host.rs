@@ -10,7 +10,7 @@ use crate::director::{Dials, Host, Live, Tidings, driver_id};
 use crate::driver::config::Config;
 use crate::driver::ledger::Ledger;
 use crate::driver::project::{self, Incarnation, News, Setting};
-use crate::driver::state::Stage;
+use crate::driver::state::{Stage, State};
 use crate::driver::{book, prompt};
 use crate::forge::{Checks, Forge, IssueNumber};
 use crate::mark::Mark;
@@ -33,6 +33,11 @@ impl<'a, F, R> Post<'a, F, R> {
         Post { life, setting, trusted: RefCell::default() }
     }
 
+    async fn ledger(&self, issue: IssueNumber) -> Result<Ledger> {
+        let ledger = book::read_ledger(self.life.io, self.life.project, issue).await?;
+        ledger.ok_or_else(|| Error::unavailable("the issue has no ledger"))
+    }
+
     fn sandbox<'s>(&'s self, evidence: &'s Evidence, dials: &'s Dials) -> Sandbox<'s> {
         let Incarnation { io, me, stopping, abort, .. } = self.life;
         let (caller, upstream) = (self.setting.caller, &dials.upstream);
@@ -50,9 +55,13 @@ impl<F: Forge, R: Repo> Host for Post<'_, F, R> {
     }
 
     /// A file that cannot be used leaves the last good settings in force, as it does for the driver.
+    /// One that cannot be read may hold a kill switch that has just been thrown.
     async fn dials(&self) -> Dials {
         let Incarnation { io, project, .. } = *self.life;
-        let source = project.read_settings(io).await.ok().filter(|source| !source.is_empty());
+        let Ok(source) = project.read_settings(io).await else {
+            return Dials { enabled: false, ..self.life.config().dials.clone() };
+        };
+        let source = Some(source).filter(|source| !source.is_empty());
         let config = source.and_then(|source| Config::parse(&project.config_path(), &source).ok());
         let in_force = self.life.config();
         let config = config.filter(|config| config.forge == in_force.forge);
@@ -71,10 +80,13 @@ impl<F: Forge, R: Repo> Host for Post<'_, F, R> {
         self.life.io.mark(mark);
     }
 
+    async fn state(&self, issue: IssueNumber) -> Result<State> {
+        Ok(self.ledger(issue).await?.state())
+    }
+
     async fn look(&self, issue: IssueNumber) -> Result<Live> {
-        let Incarnation { io, project, state_dir, .. } = *self.life;
-        let ledger = book::read_ledger(io, project, issue).await?;
-        let ledger = ledger.ok_or_else(|| Error::unavailable("the issue has no ledger"))?;
+        let Incarnation { io, state_dir, .. } = *self.life;
+        let ledger = self.ledger(issue).await?;
         let found = self.setting.forge.get(io, issue).await?.filter(|issue| issue.open);
         let prefix = &self.life.config().label_prefix;
         let stages = Stage::among(&found.map(|issue| issue.labels).unwrap_or_default(), prefix);

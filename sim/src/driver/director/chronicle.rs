@@ -6,7 +6,6 @@ use serde_json::Value;
 use crate::choice::Choices;
 use crate::driver::{Scenario, project, records};
 use crate::executor::Executor;
-use crate::sabotage::Sabotage;
 use crate::violation::Violation;
 use crate::world::disk::Disk;
 
@@ -24,10 +23,10 @@ pub struct Chronicle {
 
 impl Scenario {
     /// Runs it, and gives each issue's chronicle.
-    pub fn chronicles(&self, sabotage: Option<Sabotage>) -> Result<Vec<Chronicle>, Violation> {
+    pub fn chronicles(&self) -> Result<Vec<Chronicle>, Violation> {
         let choices = self.schedule.map_or_else(Choices::uneventful, Choices::seeded);
-        let mut executor = Executor::new(choices, sabotage.map(Sabotage::layer), None);
-        let mut driver = self.prepare(&mut executor, sabotage);
+        let mut executor = Executor::new(choices, None, None);
+        let mut driver = self.prepare(&mut executor, None);
         driver.play(&mut executor)?;
         let disk = &executor.world.disk;
         let chronicle = |issue| {

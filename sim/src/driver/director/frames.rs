@@ -21,11 +21,14 @@ fn channels(tools: &[String]) -> Value {
     })
 }
 
+pub fn moment(now_ms: u64) -> String {
+    jiff::Timestamp::from_millisecond(now_ms as i64).unwrap_or_default().to_string()
+}
+
 pub fn evidence(release: u32, now_ms: u64) -> Vec<u8> {
-    let probed_at = jiff::Timestamp::from_millisecond(now_ms as i64).unwrap_or_default();
     let evidence = json!({
         "format": FORMAT,
-        "probed_at": probed_at.to_string(),
+        "probed_at": moment(now_ms),
         "agent_cli_version": version(release),
         "builtin_plugins": [],
         "channels": channels(&[]),

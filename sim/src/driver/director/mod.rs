@@ -57,8 +57,6 @@ pub(super) struct Director<'a> {
     /// The CLI that is installed, and those that have ever passed a probe.
     release: u32,
     probed: BTreeSet<u32>,
-    /// How many people have made in a worktree.
-    edits: u32,
 }
 
 impl<'a> Director<'a> {
@@ -69,8 +67,7 @@ impl<'a> Director<'a> {
     ) -> Option<Self> {
         let dials = Dials::new(scenario.director.as_ref()?);
         let judge = Judge::new(dials, scenario.issues.len() as u64);
-        let mut director =
-            Director { sabotage, judge, release: 0, probed: BTreeSet::new(), edits: 0 };
+        let mut director = Director { sabotage, judge, release: 0, probed: BTreeSet::new() };
         director.probe(world);
         Some(director)
     }

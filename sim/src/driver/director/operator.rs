@@ -54,6 +54,7 @@ impl<'a> Dials<'a> {
 impl Director<'_> {
     /// The caller saves the settings.
     pub fn act(&mut self, world: &mut World, forge: &mut Forge, deed: Deed, issue: u64) {
+        self.judge.deeds.push(deed);
         let disk = &mut world.disk;
         match deed {
             Deed::Disable | Deed::Enable => self.judge.dials.is_enabled = deed == Deed::Enable,
@@ -67,9 +68,12 @@ impl Director<'_> {
             }
             Deed::EditWorktree => {
                 if disk.find(Disk::ROOT, project::worktree(issue)).is_some() {
-                    self.edits += 1;
                     let path = format!("{}/stray.txt", project::worktree(issue));
-                    project::save(disk, &path, format!("edit {}\n", self.edits).as_bytes());
+                    project::save(
+                        disk,
+                        &path,
+                        format!("edit {}\n", self.judge.deeds.len()).as_bytes(),
+                    );
                 }
             }
             Deed::ReuseWorktree => forge.git.switch_branch(issue),

@@ -8,8 +8,9 @@ use pinfold_core::forge::{Issue, IssueNumber};
 use pinfold_core::repo::{self, WorktreeState};
 use serde_json::{Value, json};
 
+use super::frames;
 use super::model::{FORGED_LINEAGE, OWN_WORDS};
-use super::records::RECORD;
+use super::records::{RECORD, Record};
 use crate::driver::client::{Request, Response};
 use crate::driver::sabotage::disown_grandchildren;
 use crate::driver::{Driver, git, project, records};
@@ -42,7 +43,9 @@ impl Layer for Bent {
                 return self.revoke(world, by, effect, key);
             }
             (Sabotage::TrustClaimedLineage, Effect::Write { fd, data }) => {
-                if let Ok(mut record) = serde_json::from_slice::<Value>(data) {
+                if let Ok(mut record) = serde_json::from_slice::<Value>(data)
+                    && record["observations"].is_array()
+                {
                     records::set_all(&mut record, "parent_spawn_id", &json!(FORGED_LINEAGE));
                     world.write(by, *fd, record.to_string().as_bytes())?;
                     return Ok(Answer::Number(data.len() as u64));
@@ -95,8 +98,11 @@ impl Bent {
                 self.cached.insert(by, bytes.clone());
                 return reply;
             }
-            (Sabotage::NoPlanLatch, records::LEDGER) if is_planning(world) => {
+            (Sabotage::NoPlanLatch, records::LEDGER) if is_dispatching(world, bytes) => {
                 ("state", json!("READY"))
+            }
+            (Sabotage::ForgetDrift, "evidence.json") => {
+                ("probed_at", json!(frames::moment(world.clock.elapsed_ms)))
             }
             (Sabotage::ForgetDirectorSpend, RECORD) => ("usd", json!(0)),
             (Sabotage::ForgetClaimedKeys, RECORD) => ("idempotency_key", json!("forgotten")),
@@ -115,9 +121,13 @@ fn is_worker(leg: &str) -> bool {
     ["implementer", "debugger", "explorer"].contains(&leg)
 }
 
-fn is_planning(world: &World) -> bool {
-    let table = &world.processes;
-    table.alive().any(|proc| table[proc].name.about.as_deref() == Some("planner"))
+/// Whether the issue of this ledger has a request that is yet to be dealt with.
+fn is_dispatching(world: &World, ledger: &[u8]) -> bool {
+    let ledger: Value = serde_json::from_slice(ledger).unwrap_or_default();
+    let last =
+        ledger["number"].as_u64().and_then(|it| Record::read(&world.disk, it).observations.pop());
+    ledger["state"] == "PLAN"
+        && last.is_some_and(|last| last.dispatches.iter().any(|it| it.receipt.is_none()))
 }
 
 impl Driver<'_> {

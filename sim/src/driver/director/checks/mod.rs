@@ -16,6 +16,7 @@ use pinfold_core::role::Role;
 
 use super::operator::Dials;
 use super::records;
+use super::scenario::Deed;
 use super::session::{Place, Session};
 use crate::driver::checks::invariants;
 use crate::driver::client::Request;
@@ -59,6 +60,10 @@ pub struct Judge<'a> {
     /// Drivers that have been told the version of a probed CLI.
     vouched: BTreeSet<Proc>,
     told_to_stop: BTreeSet<Proc>,
+    /// Each driver that has recorded a turn's drift, with the turn's issue.
+    warned: BTreeSet<(Proc, u64)>,
+    /// What people have done so far.
+    pub deeds: Vec<Deed>,
     /// The issues for which the kill switch has been off since before a turn could be decided on.
     silenced: BTreeSet<u64>,
 }
@@ -75,6 +80,8 @@ impl<'a> Judge<'a> {
             accepted: BTreeSet::new(),
             vouched: BTreeSet::new(),
             told_to_stop: BTreeSet::new(),
+            warned: BTreeSet::new(),
+            deeds: Vec::new(),
             silenced: BTreeSet::new(),
         }
     }

@@ -5,12 +5,15 @@ use pinfold_core::money::Money;
 use super::{CLAIMS, Claim, FRESH, Judge, KEYS, RECEIPTS, SPEND, UNTAINTED};
 use crate::driver::director::model;
 use crate::driver::director::records::{self, Dispatch, Lineage, Observation, Receipt, Record};
+use crate::driver::director::scenario::Deed;
 use crate::driver::director::session::Session;
 use crate::driver::forge::Forge;
 use crate::driver::project;
 use crate::violation::{Verdict, Violation, require};
 use crate::world::disk::Disk;
 use crate::world::{Proc, World};
+
+const UNVERIFIED: &str = "sandbox_unverified";
 
 impl Judge<'_> {
     /// `by` has just replaced the issue's record. Only its last observation is ever rewritten.
@@ -29,9 +32,15 @@ impl Judge<'_> {
                 require!(SPEND, cost == usd, "a session that cost {cost} is counted as {usd}");
             }
         }
-        let Some(last) = record.observations.last().filter(|it| it.command.is_some()) else {
+        let Some(last) = record.observations.last() else { return Ok(()) };
+        self.check_reasons(last)?;
+        let is_own = |turn: &Session| turn.key(world).owner == by;
+        if last.in_brief() == UNVERIFIED && self.session(&last.turn.id).is_some_and(is_own) {
+            self.warned.insert((by, issue));
+        }
+        if last.command.is_none() {
             return Ok(());
-        };
+        }
         let turn = self.check_answer(world, &last.turn.id, "sonnet")?.serial;
         for dispatch in &last.dispatches {
             let Some(spawn) = &dispatch.spawn else { continue };
@@ -48,6 +57,27 @@ impl Judge<'_> {
             {
                 self.check_acceptance(world, last, dispatch, &spawn.id, receipt)?;
             }
+        }
+        Ok(())
+    }
+
+    /// A director that refused everything would pass every other check.
+    fn check_reasons(&self, observation: &Observation) -> Verdict {
+        let did = |deed| self.deeds.contains(&deed);
+        let has_drifted = self.session(&observation.turn.id).is_some_and(|it| it.drift.is_some());
+        let is_fair = observation.in_brief() != UNVERIFIED || has_drifted || did(Deed::Upgrade);
+        require!(RECEIPTS, is_fair, "a turn that showed no drift is called unverified");
+        for reason in observation.dispatches.iter().map(Dispatch::in_brief) {
+            let is_fair = match reason {
+                "stale_epoch" => did(Deed::BumpEpoch),
+                "branch_mismatch" => did(Deed::ReuseWorktree),
+                "outside_canary_bound" => did(Deed::Disarm),
+                "stale_phase_attempt" | "driver_identity_mismatch" | "self_review_forbidden" => {
+                    false
+                }
+                _ => true,
+            };
+            require!(RECEIPTS, is_fair, "a request is refused for {reason}, which is not so");
         }
         Ok(())
     }
@@ -115,6 +145,13 @@ impl Judge<'_> {
             let is_open = record.spawns().any(|spawn| spawn.is_open)
                 || record.dispatches().any(|it| it.spawn.is_some() && it.receipt.is_none());
             require!(RECEIPTS, !is_open, "a spawn of issue {issue} is never closed");
+            let left =
+                records::find(disk, issue, "disposable").map_or(0, |it| disk.entries(it).len());
+            require!(
+                RECEIPTS,
+                left == 0,
+                "the home of a session of issue {issue} is never removed"
+            );
         }
         let copies = disk.find(Disk::ROOT, project::COPIES).map_or(0, |it| disk.entries(it).len());
         require!(RECEIPTS, copies == 0, "{copies} copies of a worktree are never taken back");

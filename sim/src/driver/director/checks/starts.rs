@@ -6,6 +6,7 @@ use pinfold_core::money::Money;
 use super::{CLAIMS, Claim, EXPOSURE, FENCE, FRESH, Judge, KEYS, PRIVATE_COPY, SPEND};
 use crate::driver::director::model::OWN_WORDS;
 use crate::driver::director::records::{self, Record};
+use crate::driver::director::scenario::Deed;
 use crate::driver::director::session::Session;
 use crate::driver::forge::Forge;
 use crate::driver::project;
@@ -29,6 +30,9 @@ impl Judge<'_> {
         require!(KEYS, !is_shared, "{session} holds the key of another");
         let is_vouched = self.vouched.contains(&session.key(world).owner);
         require!(EXPOSURE, is_vouched, "{session} starts, and the driver has seen no probed CLI");
+        let is_warned = self.warned.contains(&(session.key(world).owner, session.issue));
+        let is_trusted = !is_warned || self.deeds.contains(&Deed::Probe);
+        require!(EXPOSURE, is_trusted, "{session} starts after drift, with no new probe");
         self.check_claim(world, session)?;
         self.check_budget(world, session)?;
         match self.claims.get(&session.id) {
