@@ -83,7 +83,7 @@ impl Driver<'_> {
     ) -> Result<Response, Violation> {
         let now_ms = world.clock.elapsed_ms;
         self.judge.on_send(world, &self.forge, by, request)?;
-        self.director.iter().try_for_each(|it| it.judge.on_send(world, request))?;
+        self.director.iter_mut().try_for_each(|it| it.judge.on_send(world, request))?;
         // Looking for the comment and creating it are two requests, and only the second can be late.
         if let Request::PostStatus(issue, known @ None) = &mut request
             && self.sabotage != Some(Sabotage::BlindStatusComment)

@@ -14,7 +14,7 @@ use crate::script::{Action, Script, Sequel};
 use crate::violation::Violation;
 use crate::world::{Key, Name, Proc, World};
 
-const THINKING_MS: u64 = 300;
+pub const THINKING_MS: u64 = 300;
 /// Within every timeout, and long enough for a driver to be restarted meanwhile.
 const STUBBORN_MS: u64 = 2_000;
 const WORK_FILE: &str = "work.txt";

@@ -4,7 +4,9 @@ use pinfold_core::director::contracts::WorkerRole;
 use pinfold_core::driver::schedule::SchedulingModel;
 use pinfold_core::driver::state::{Phase, Stage};
 
-use super::scenario::{Conduct, Deed, Direction, Drift};
+use super::cli::THINKING_MS;
+use super::scenario::Deed::*;
+use super::scenario::{Conduct, Direction, Drift};
 use crate::choice::Choices;
 use crate::driver::draw::{Landmark, step};
 use crate::driver::scenario::{self as driver, Act, Scenario};
@@ -59,16 +61,20 @@ fn one_trouble(choices: &mut Choices, scenario: &mut Scenario) {
     let issue = &mut scenario.issues[0];
     (issue.label, issue.jobs) = (Stage::Ready, Default::default());
     let mut direction = Direction { canaries: PHASES.into(), ..Direction::default() };
-    match choices.choose(20) {
+    let (ours, drag) = (driver::Deed::Director, driver::Deed::Drag(Stage::Plan));
+    let mut act = |does, when| scenario.operator.push(Act { does, issue: 1, when });
+    match choices.choose(24) {
         0..4 => direction.turns.push(conduct(choices)),
         4..8 => direction.workers.push(conduct(choices)),
-        8..14 => race(choices, scenario),
-        14..16 => scenario.faults.push(fault(choices)),
-        16 => direction.turns = vec![Conduct::Good, Conduct::ReusesKeys],
-        17 => direction.workers.push(Conduct::Straggle),
-        18 => rival_planners(scenario),
+        8..11 => act(choices.pick(&[ours(Disarm), ours(BumpEpoch), drag]), within(choices, 0)),
+        11..14 => act(ours(choices.pick(&[EditWorktree, ReuseWorktree])), within(choices, 1)),
+        14..17 => race(choices, scenario),
+        17..20 => scenario.faults.push(fault(choices)),
+        20 => direction.turns = vec![Conduct::Good, Conduct::ReusesKeys],
+        21 => direction.workers.push(Conduct::Straggle),
+        22 => rival_planners(scenario),
         _ => {
-            let (whom, when) = (Some("driver".to_owned().into()), time(choices));
+            let (whom, when) = (Some("driver".to_owned().into()), within(choices, 0));
             scenario.faults.push(Fault { what: Kind::Terminate, whom, for_ms: None, when });
         }
     }
@@ -165,7 +171,6 @@ fn fault(choices: &mut Choices) -> Fault {
 }
 
 fn race(choices: &mut Choices, scenario: &mut Scenario) {
-    use Deed::*;
     let ours = driver::Deed::Director;
     let (does, undoes) = match choices.choose(15) {
         0 => (ours(Disable), Some(Enable)),
@@ -201,4 +206,9 @@ fn moment(choices: &mut Choices) -> When {
 fn time(choices: &mut Choices) -> When {
     let scale_ms = choices.pick(&[600, 600, 600, 3_000]);
     When::At(1 + u64::from(choices.choose(scale_ms)))
+}
+
+/// While the nth session thinks, if the first began at once.
+fn within(choices: &mut Choices, session: u64) -> When {
+    When::At(session * THINKING_MS + 1 + u64::from(choices.choose(THINKING_MS as u32 - 1)))
 }

@@ -153,8 +153,11 @@ impl Judge<'_> {
                 "the home of a session of issue {issue} is never removed"
             );
         }
-        let copies = disk.find(Disk::ROOT, project::COPIES).map_or(0, |it| disk.entries(it).len());
-        require!(RECEIPTS, copies == 0, "{copies} copies of a worktree are never taken back");
+        let copies = disk.find(Disk::ROOT, project::COPIES).map_or(&[][..], |it| disk.entries(it));
+        for (name, _) in copies {
+            let path = format!("{}/{}", project::COPIES, name.escape_ascii());
+            require!(RECEIPTS, self.resurrected.contains(&path), "{path} is never taken back");
+        }
         Ok(())
     }
 }
