@@ -9,8 +9,8 @@ use crate::executor::Executor;
 use crate::violation::Violation;
 use crate::world::disk::Disk;
 
-/// A canary takes time, and a run's id holds the time.
-const CLOCKED: [&str; 5] = ["at", "enqueued_at", "ready_at", "run_id", "waited_ms"];
+/// A canary takes time, and a run's id holds the time. A ledger's `plan` is such an id.
+const CLOCKED: [&str; 6] = ["at", "enqueued_at", "ready_at", "waited_ms", "run_id", "plan"];
 
 /// Of one issue, once everything has settled.
 #[derive(Debug, PartialEq, Eq)]
@@ -37,6 +37,7 @@ impl Scenario {
                 ledger: timeless(ledger.unwrap_or_default()),
                 timeline: records::timeline(disk, issue)
                     .lines()
+                    .filter(|line| !line.is_empty())
                     .map(|it| timeless(it.as_bytes()))
                     .collect(),
             }
