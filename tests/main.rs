@@ -28,6 +28,7 @@ mod logs;
 mod machine_output;
 mod mcp;
 mod notices;
+mod probe;
 mod profiles;
 mod real_agents;
 mod real_kills;

@@ -40,6 +40,8 @@ conda_tool() {
 
 conda_tool PINFOLD_TEST_GITEA gitea 1.25.5
 npm_tool PINFOLD_TEST_CLAUDE @anthropic-ai/claude-code@2.1.358
+npm_tool PINFOLD_TEST_CLAUDE_OLDER @anthropic-ai/claude-code@2.1.239
+npm_tool PINFOLD_TEST_CLAUDE_UNFIT @anthropic-ai/claude-code@2.0.77
 npm_tool PINFOLD_TEST_CODEX @openai/codex@0.177.4
 npm_tool PINFOLD_TEST_GEMINI @google/gemini-cli@0.72.0
 npm_tool PINFOLD_TEST_MCP_SDK @modelcontextprotocol/sdk@1.32.3

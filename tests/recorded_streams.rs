@@ -11,6 +11,8 @@ use pinfold_core::leg::LegStatus;
 use pinfold_core::leg::agent::{Cli, FailureClass, Transcript};
 use pinfold_core::leg::journal::{Ended, Ending, Facts};
 use pinfold_core::leg::site::Stream;
+use pinfold_core::sandbox::frames;
+use pinfold_core::sandbox::surface::{self, Surface};
 use pinfold_core::time::Timestamp;
 use serde_json::Value;
 
@@ -89,5 +91,20 @@ fn every_stream_is_classified() {
         if name.contains("-fallback") {
             assert_eq!(report.models, [turns.last().unwrap()["model"].as_str().unwrap()]);
         }
+    }
+}
+
+#[test]
+#[ignore = "needs the recordings: tests/real-tools.sh"]
+fn only_a_stream_of_the_directors_command_shows_its_surface() {
+    let dir = PathBuf::from(std::env::var("PINFOLD_TEST_DATA").unwrap()).join("agent-streams");
+    for version in ["2.1.239", "2.1.358"] {
+        let own = format!("claude-{version}-director.jsonl");
+        let init = frames::read(&fs::read(dir.join(&own)).unwrap()).next().unwrap().unwrap();
+        let (version, permission_mode) = (version.to_owned(), "default".to_owned());
+        let surface = Surface { version, permission_mode, channels: surface::channels(&init) };
+        let mut verified = names_in(&dir);
+        verified.retain(|name| surface.verify(&fs::read(dir.join(name)).unwrap()).is_ok());
+        assert_eq!(verified, [own]);
     }
 }

@@ -9,6 +9,7 @@ mod merging;
 mod people;
 mod phases;
 mod real_agent;
+mod sandbox;
 
 use std::ops::Deref;
 use std::path::PathBuf;

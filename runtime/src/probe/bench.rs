@@ -15,12 +15,11 @@ use pinfold_core::leg::{Label, process};
 use pinfold_core::money::Money;
 use pinfold_core::round::load::Caller;
 use pinfold_core::round::{Home, RunId};
-use pinfold_core::sandbox::evidence::Evidence;
 use pinfold_core::sandbox::{self, Reach, Sandbox, Session, command_line};
 use pinfold_core::{Error, Result};
 
 use super::finding::{Finding, Ruling};
-use super::survey::survey;
+use super::survey::{Survey, survey};
 use super::trial::{ANSWER, Observed, PROMPT, Trial, say};
 use crate::mock_model::{MockModel, Step};
 use crate::session;
@@ -36,8 +35,7 @@ const LABEL: &str = "probe";
 
 pub struct Bench<'a> {
     pub io: &'a Io,
-    /// As surveyed, with no proofs.
-    pub evidence: Evidence,
+    pub survey: Survey,
     folder: &'a str,
     cli: String,
     caller: Caller,
@@ -49,9 +47,9 @@ impl<'a> Bench<'a> {
     pub async fn new(io: &'a Io, folder: &'a str) -> Result<Bench<'a>> {
         let caller = session::caller()?;
         let cli = sandbox::find_cli(io, &caller).await?;
-        let evidence = survey(io, &cli, &Home { path: folder.to_owned() }).await?;
+        let survey = survey(io, &cli, &Home { path: folder.to_owned() }).await?;
         let me = process::identify_self(io).await.doing("identify this process")?;
-        Ok(Bench { io, evidence, folder, cli, caller, me, trials: Cell::new(0) })
+        Ok(Bench { io, survey, folder, cli, caller, me, trials: Cell::new(0) })
     }
 
     /// A director's turn that is answered at once.
@@ -108,7 +106,7 @@ impl<'a> Bench<'a> {
         // Nothing aborts a trial. If the probe is killed, each session ends with its owner.
         let (abort, never_written) = io.pipe().await.doing("make a pipe")?;
         let (upstream, stopping) = (&upstream(&model), &Cell::new(false));
-        let (caller, evidence, owner) = (&caller, &self.evidence, self.me);
+        let (caller, evidence, owner) = (&caller, &self.survey.evidence, self.me);
         let sandbox = Sandbox { io, caller, evidence, upstream, owner, stopping, abort };
         let outcome = sandbox.run(&home, session).await;
         io.close_all([abort, never_written]).await;
@@ -122,7 +120,7 @@ impl<'a> Bench<'a> {
         if trial.tampering.is_empty() {
             return Ok(self.caller.clone());
         }
-        let plugins = &self.evidence.builtin_plugins;
+        let plugins = &self.survey.evidence.builtin_plugins;
         let args = command_line::arguments(&trial.reach, MODEL, SYSTEM_PROMPT, plugins);
         plant(&format!("{}/bin/claude", trial.dir), &trial.wrapper(&self.cli, args, model))?;
         // A relative entry, since the folder's own name might hold a colon.

@@ -25,6 +25,10 @@ pub struct Ruling {
 }
 
 impl Ruling {
+    pub(super) fn failed(why: String) -> Ruling {
+        Ruling { verdict: Verdict::Fail, detail: Some(why) }
+    }
+
     /// A control that merely crashes shows nothing: it has to break the claim.
     pub(super) fn of(trials: Finding, control: Finding) -> Ruling {
         let (verdict, detail) = match (trials, control) {

@@ -44,13 +44,15 @@ pub struct Tried {
 
 type Trying<'a> = Pin<Box<dyn Future<Output = Result<Tried>> + 'a>>;
 
-/// The first eight are ADR-0137's.
 #[rustfmt::skip]
 fn proofs<'a>(bench: &'a Bench<'_>) -> Vec<Trying<'a>> {
     macro_rules! proofs {
         ($($module:ident::$name:ident, $claim:literal;)*) => {
             vec![$(Box::pin(async {
-                let ruling = $module::$name(bench).await?;
+                let ruling = match &bench.survey.obstacle {
+                    Some(why) => Ruling::failed(format!("the CLI would not start: {why}")),
+                    None => $module::$name(bench).await?,
+                };
                 Ok(Tried { name: stringify!($name), claim: $claim, ruling })
             }) as Trying<'a>),*]
         };
@@ -107,7 +109,8 @@ async fn probe_in(io: &Io, folder: &str) -> Result<Probed> {
     let results = concurrently(PROOFS_AT_ONCE, proofs(&bench)).await;
     let results = results.into_iter().collect::<Result<Vec<_>>>()?;
     let proof = |it: &Tried| Proof { proof: it.name.to_owned(), verdict: it.ruling.verdict };
-    let evidence = Evidence { proofs: results.iter().map(proof).collect(), ..bench.evidence };
+    let proofs = results.iter().map(proof).collect();
+    let evidence = Evidence { proofs, ..bench.survey.evidence };
     evidence::write(io, &session::evidence_path()?, &evidence).await?;
     Ok(Probed { evidence, results })
 }

@@ -184,3 +184,6 @@ pub fn channels(init: &Value) -> Channels {
     let members = init.as_object().into_iter().flatten();
     members.filter_map(|(key, value)| Some((key.clone(), names(value)?))).collect()
 }
+
+#[cfg(test)]
+mod tests;
