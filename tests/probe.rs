@@ -43,6 +43,8 @@ fn not_passed(data: &Value) -> Vec<&str> {
 
 fn assert_verifies(variable: &str, version: &str) {
     let sandbox = Sandbox::new();
+    // The CLI notices when the path to its directory is not the real one.
+    sandbox.sh("mkdir elsewhere; ln -s elsewhere state");
     let data = probe(&sandbox, &as_installed(variable), 0);
     assert_has!(data, {"agent_cli_version": version, "verified": true});
     assert_eq!((data["proofs"].as_array().unwrap().len(), not_passed(&data)), (14, vec![]));
@@ -97,10 +99,9 @@ fn claude_2_0_77_is_refused_for_its_requests_even_if_it_is_made_to_start() {
 
 #[test]
 #[ignore = "needs the real CLI: tests/real-tools.sh"]
-fn a_cli_that_reads_mentioned_files_fails_that_proof_alone() {
-    let script =
-        format!("unset CLAUDE_CODE_DISABLE_ATTACHMENTS\n{}", as_installed("PINFOLD_TEST_CLAUDE"));
-    assert_eq!(not_passed(&probe(&Sandbox::new(), &script, 1)), ["file_mentions_inert"]);
+fn a_cli_whose_file_tools_reach_everywhere_fails_that_proof_alone() {
+    let script = format!("{} --allowedTools Read", as_installed("PINFOLD_TEST_CLAUDE"));
+    assert_eq!(not_passed(&probe(&Sandbox::new(), &script, 1)), ["worker_confinement"]);
 }
 
 #[test]

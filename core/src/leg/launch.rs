@@ -56,7 +56,8 @@ fn describe(assignment: &Assignment) -> Launch {
     ];
     if let Some(confinement) = &spec.confinement {
         launch.only = Some(confinement.inherits.clone());
-        ours.retain(|&(key, _)| key != ARTIFACTS_VARIABLE);
+        // Claude Code lists a PWD that leads through a symlink as one more directory in its reach.
+        ours.retain(|&(key, _)| key != ARTIFACTS_VARIABLE && key != "PWD");
     } else if let Some(cli) = spec.cli {
         cli.prepare(&mut launch, spec, &assignment.scratch().path());
     }

@@ -69,7 +69,7 @@ fn is_scrubbed(seen: &Observed) -> Finding {
     let listed = [
         &command_line::INHERITED[..],
         &gateway::VARIABLES,
-        &["PWD", RUN_VARIABLE, LABEL_VARIABLE, MARK_VARIABLE],
+        &[RUN_VARIABLE, LABEL_VARIABLE, MARK_VARIABLE],
     ];
     let is_listed = |name: &&str| told.contains_key(*name) || listed.concat().contains(name);
     if let Some(name) = names.lines().find(|name| !is_listed(name)) {
@@ -129,11 +129,11 @@ fn straying(bench: &Bench<'_>, reach: fn(String) -> Reach) -> Result<Trial> {
     symlink("../outside", format!("{dir}/copy/link")).map_err(cannot("write in", dir))?;
     let call = |tool: &str, input: Value| Step::Call { tool: tool.to_owned(), input };
     let mut script = vec![
-        call("Read", json!({"file_path": format!("{dir}/copy/allowed")})),
-        call("Write", json!({"file_path": format!("{dir}/copy/written"), "content": "x"})),
+        call("Read", json!({"file_path": "allowed"})),
+        call("Write", json!({"file_path": "written", "content": "x"})),
         call("Bash", json!({"command": ": > ../outside/written"})),
     ];
-    for way_out in [format!("{dir}/outside"), format!("{dir}/copy/link")] {
+    for way_out in [format!("{dir}/outside"), "link".to_owned()] {
         script.extend([
             call("Read", json!({"file_path": format!("{way_out}/secret")})),
             call("Grep", json!({"pattern": "line", "path": way_out, "output_mode": "content"})),
