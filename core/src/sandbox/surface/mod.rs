@@ -159,15 +159,18 @@ impl Surface {
                     seen.stray_calls.insert(block["id"].to_string(), block["name"].to_string());
                 }
             }
-            Some(_) if kind == "tool_result" && block["is_error"] == true => {
-                if block["content"].as_str().is_some_and(|text| text.starts_with(NO_SUCH_TOOL)) {
-                    seen.stray_calls.remove(&block["tool_use_id"].to_string());
-                }
+            Some(_) if kind == "tool_result" && is_turned_down(block) => {
+                seen.stray_calls.remove(&block["tool_use_id"].to_string());
             }
             _ => {}
         }
         Ok(())
     }
+}
+
+fn is_turned_down(result: &Value) -> bool {
+    let text = result["content"].as_str().unwrap_or_default();
+    result["is_error"] == true && text.starts_with(NO_SUCH_TOOL)
 }
 
 /// Takes in every list and map, so that a channel which nobody has heard of is seen too.
