@@ -158,7 +158,7 @@ fn a_stream_cut_anywhere_gives_no_verified_answer_and_is_no_drift() {
 }
 
 #[test]
-fn is_error_decides_whatever_the_subtype_says() {
+fn only_a_result_that_denies_any_error_is_an_answer() {
     let answer = |subtype: &str, is_error: Value| {
         let mut last = result(1);
         (last["subtype"], last["is_error"]) = (subtype.into(), is_error);
@@ -166,7 +166,8 @@ fn is_error_decides_whatever_the_subtype_says() {
     };
     assert_eq!(answer("success", true.into()), None);
     assert_eq!(answer("success", Value::Null), None);
-    assert_eq!(answer("error_during_execution", false.into()).as_deref(), Some("ok"));
+    assert_eq!(answer("error_during_execution", false.into()), None);
+    assert_eq!(answer("success", false.into()).as_deref(), Some("ok"));
 }
 
 #[test]
