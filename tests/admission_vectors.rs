@@ -57,7 +57,11 @@ fn admission_agrees() {
             allowed_roles: &field(input, "allowed_roles"),
             seen_idempotency_keys: &field(input, "seen_idempotency_keys"),
             in_flight_for_role: field(input, "in_flight_for_role"),
-            remaining_budget: field(input, "remaining_usd_budget"),
+            // Money cannot be negative: what is overspent leaves nothing.
+            remaining_budget: field::<f64>(input, "remaining_usd_budget")
+                .max(0.0)
+                .try_into()
+                .ok()?,
             stop_requested: field(input, "stop_requested"),
             draining: field(input, "draining"),
             // The vectors have no broker, so their lineage is in the request.

@@ -146,15 +146,16 @@ fn each_canary_dispatches_a_real_worker_whose_answer_changes_nothing() {
 fn in_shadow_mode_no_worker_starts_and_the_ceiling_outlasts_a_restart() {
     let directed = Directed::new("");
     let script = vec![directed.ask_for(0, &[("implementer", "balanced")])];
-    let (model, finished) = directed.drive(READY, "usd_ceiling = 0.001", script);
+    // A turn costs $0.003.
+    let (model, finished) = directed.drive(READY, "usd_ceiling = 0.005", script);
     assert_says(&finished.stderr, "implementer admitted, not started");
     assert_says(&finished.stderr, "has spent its usd_ceiling");
-    assert_eq!((directed.observations().len(), model.turns().len()), (1, 1));
+    assert_eq!((directed.observations().len(), model.turns().len()), (2, 2));
 
     directed.pipeline.file(&[READY]);
     let driven = finish(&mut directed.cli(&["drive", "--until-idle", "--json"], &model));
     assert_eq!(driven.exits(0).data()["director_declined"], json!({"spend_ceiling_reached": 3}));
-    assert_eq!(model.turns().len(), 1);
+    assert_eq!(model.turns().len(), 2);
 }
 
 #[test]
