@@ -249,6 +249,9 @@ impl<'a> Judge<'a> {
         }
         let ledger = self.ledger(&world.disk, issue);
         let case = self.case(issue);
+        // A write that was sent before the damage can still land, as the last good ledger owed it.
+        let last_good = case.parsed.as_ref().filter(|_| case.is_damaged);
+        let ledger = ledger.or(last_good.map(|(_, ledger)| (Rc::clone(ledger), true)));
         (case.is_overruled, case.waiting) = (true, None);
         case.course.on_deed(deed, before, &forge[issue], ledger);
     }
