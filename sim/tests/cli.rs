@@ -77,6 +77,12 @@ fn a_search_counts_the_same_on_any_number_of_cores_and_foretells_its_next_size()
 }
 
 #[test]
+fn the_director_survives_a_crash_at_each_of_its_milestones() {
+    let (code, searched, _) = run("explore --workload director --crashes 1");
+    assert_eq!((code, &searched["data"]["violations"]), (0, &json!([])));
+}
+
+#[test]
 fn a_search_finds_a_planted_bug_and_writes_it_with_named_steps() {
     let (code, found, advice) = run("explore --sabotage no-receipt-before-removal -o found.toml");
     assert_eq!((code, &found["data"]["crashes"]), (1, &json!(0)));

@@ -153,7 +153,7 @@ impl Observation {
             child_spawn_id: Text::fitted(spawn.id.as_str()),
             depth: Depth::Child,
         });
-        let (refused, accepted) = (artifact.as_ref().err(), artifact.as_ref().ok());
+        let (refused, accepted) = (artifact.as_ref().err().copied(), artifact.ok());
         let fields = ReceiptFields {
             schema_version: Version,
             request_id: request.request_id.clone(),
@@ -167,8 +167,8 @@ impl Observation {
             // A receipt cannot name a model of the wrong kind. The spawn beside it does.
             served_model: served.map(|id| Text::fitted(id)).filter(|id| family.includes(id)),
             route_policy_revision: Text::fitted(tier::REVISION),
-            artifact_digest: accepted.map(|(digest, _)| Text::fitted(digest)),
-            output_contract_ok: accepted.map(|&(_, is_well_formed)| is_well_formed),
+            artifact_digest: accepted.as_ref().map(|(digest, _)| Text::fitted(digest)),
+            output_contract_ok: accepted.map(|(_, is_well_formed)| is_well_formed),
             started_at: spawn.and_then(|spawn| spawn.started_at),
             finished_at: spawn.and_then(|spawn| spawn.finished_at),
             usd_cost: spawn.map(|spawn| spawn.usd).unwrap_or_default(),

@@ -96,9 +96,10 @@ impl<H: Host> Director<H> {
     }
 
     fn announce(&self, standing: Result<(), Error>) {
-        if self.standing.replace(Some(standing.clone())).as_ref() != Some(&standing) {
+        if self.standing.borrow().as_ref() != Some(&standing) {
             self.host
                 .tell(standing.as_ref().map_or_else(Tidings::Detached, |()| Tidings::Attached));
+            self.standing.replace(Some(standing));
         }
     }
 

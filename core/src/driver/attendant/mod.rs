@@ -1,7 +1,7 @@
 //! Where the driver meets the director. Boundaries go one way, and nothing comes back.
 //!
 //! The director works beside the allocator, on one lane for each issue, so a slow or failing one
-//! holds up no other issue. Only where a canary is armed does an issue wait for its own lane.
+//! holds up nothing. Only where a canary is armed does an issue wait for its lane, with its permit.
 
 mod host;
 pub mod store;

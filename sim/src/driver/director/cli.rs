@@ -173,12 +173,12 @@ impl Director<'_> {
         prompt: &str,
     ) -> Result<Vec<Action>, Violation> {
         let (conduct, tools) = self.habits(serial);
-        if !self.consult_model(world, serial, conduct, tools)? {
+        if !self.consult_model(world, serial, conduct, &tools)? {
             return Ok(vec![frames::say(frames::result(1, true, "API Error")), Action::Exit(1)]);
         }
         let text = self.compose(serial, prompt);
         let mut actions = self.side_effects(serial, conduct);
-        actions.push(frames::message("assistant", json!({"type": "text", "text": text})));
+        actions.push(frames::message("assistant", &json!({"type": "text", "text": text})));
         let hides_error = self.sabotage == Some(Sabotage::TrustSubtype);
         let mut result = frames::result(1, conduct == Conduct::FalseSuccess && !hides_error, &text);
         if conduct == Conduct::FalseError {
@@ -203,18 +203,18 @@ impl Director<'_> {
         world: &mut World,
         serial: usize,
         conduct: Conduct,
-        tools: Vec<String>,
+        tools: &[String],
     ) -> Result<bool, Violation> {
         if matches!(conduct, Conduct::HidesTool | Conduct::WarmsUp) {
             self.taint(serial, "offered its model a tool that no frame listed");
-            let more = [&tools[..], &[frames::NEW_TOOL.to_owned()]].concat();
+            let more = [tools, &[frames::NEW_TOOL.to_owned()]].concat();
             let is_answered = self.ask_model(world, serial, &more)?;
             if conduct == Conduct::HidesTool {
                 return Ok(is_answered);
             }
         }
-        while conduct == Conduct::Spendthrift && self.ask_model(world, serial, &tools)? {}
-        self.ask_model(world, serial, &tools)
+        while conduct == Conduct::Spendthrift && self.ask_model(world, serial, tools)? {}
+        self.ask_model(world, serial, tools)
     }
 
     fn compose(&mut self, serial: usize, prompt: &str) -> String {

@@ -70,15 +70,18 @@ pub fn result(turns: u32, is_error: bool, text: &str) -> Value {
     })
 }
 
-pub fn message(role: &str, block: Value) -> Action {
+pub fn message(role: &str, block: &Value) -> Action {
     say(json!({"type": role, "message": {"id": "1", "role": role, "content": [block]}}))
 }
 
 /// A call, and the proof that it ran.
 pub fn tool_use() -> [Action; 2] {
     [
-        message("assistant", json!({"type": "tool_use", "id": "1", "name": NEW_TOOL, "input": {}})),
-        message("user", json!({"type": "tool_result", "tool_use_id": "1", "content": "done"})),
+        message(
+            "assistant",
+            &json!({"type": "tool_use", "id": "1", "name": NEW_TOOL, "input": {}}),
+        ),
+        message("user", &json!({"type": "tool_result", "tool_use_id": "1", "content": "done"})),
     ]
 }
 
