@@ -37,6 +37,7 @@ mod refusals;
 mod repo;
 mod retry;
 mod scheduling;
+mod status_page;
 mod terminal;
 mod thirteen_legs;
 mod transport;

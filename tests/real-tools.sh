@@ -47,18 +47,34 @@ npm_tool PINFOLD_TEST_GEMINI @google/gemini-cli@0.72.0
 npm_tool PINFOLD_TEST_MCP_SDK @modelcontextprotocol/sdk@1.32.3
 npm_tool PINFOLD_TEST_NODE_TYPES @types/node@20.19.0
 npm_tool PINFOLD_TEST_OPENAPI @octokit/openapi@24.0.0
+npm_tool PINFOLD_TEST_PLAYWRIGHT playwright-core@1.66.1
 npm_tool PINFOLD_TEST_TYPESCRIPT typescript@7.1.2
 npm_tool PINFOLD_TEST_OXLINT oxlint@1.100.0
 
-# The MCP client is linted, then checked and compiled in a place from which it finds the SDK.
-client=$PWD/target/mcp-client
-mkdir -p "$client"
-cp tests/mcp-client.mts "$client"
-ln -sfn "$PINFOLD_TEST_MCP_SDK" "$client/node_modules"
-"$PINFOLD_TEST_OXLINT/.bin/oxlint" --deny-warnings tests/mcp-client.mts
-"$PINFOLD_TEST_TYPESCRIPT/.bin/tsc" --strict --skipLibCheck --module nodenext --target es2022 \
-  --typeRoots "$PINFOLD_TEST_NODE_TYPES/@types" --types node "$client/mcp-client.mts"
-export PINFOLD_TEST_MCP_CLIENT=$client/mcp-client.mjs
+PINFOLD_TEST_CHROMIUM=$(command -v chromium || command -v chromium-browser) || {
+  echo "Chromium is needed for the status page's test, and is not on PATH." >&2
+  exit 1
+}
+export PINFOLD_TEST_CHROMIUM
+
+typescript() {
+  "$PINFOLD_TEST_TYPESCRIPT/.bin/tsc" --strict --skipLibCheck --module nodenext --target es2024 "$@"
+}
+
+# client VARIABLE NAME MODULES: compiles tests/NAME.mts in a place from which it finds MODULES.
+client() {
+  local dir=$PWD/target/$2
+  mkdir -p "$dir"
+  cp "tests/$2.mts" "$dir"
+  ln -sfn "$3" "$dir/node_modules"
+  typescript --typeRoots "$PINFOLD_TEST_NODE_TYPES/@types" --types node "$dir/$2.mts"
+  export "$1=$dir/$2.mjs"
+}
+
+"$PINFOLD_TEST_OXLINT/.bin/oxlint" --deny-warnings tests/*.mts runtime/src/web/assets/page.js
+typescript --allowJs --checkJs --noEmit runtime/src/web/assets/page.js
+client PINFOLD_TEST_MCP_CLIENT mcp-client "$PINFOLD_TEST_MCP_SDK"
+client PINFOLD_TEST_BROWSER browser "$PINFOLD_TEST_PLAYWRIGHT"
 
 if [[ -z ${PINFOLD_TEST_DATA:-} ]]; then
   echo "PINFOLD_TEST_DATA is not set, so the tests that read it are skipped." >&2

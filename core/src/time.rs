@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use jiff::Timestamp;
+pub use jiff::civil::Date;
 
 /// Milliseconds on the machine's monotonic clock. It means nothing after a reboot.
 #[derive(
@@ -38,4 +39,9 @@ pub struct Now {
 /// How long after `earlier` the wall clock read `later`; zero if it has been set back.
 pub fn between(earlier: Timestamp, later: Timestamp) -> Duration {
     later.duration_since(earlier).try_into().unwrap_or_default()
+}
+
+/// The first moment of a day in UTC.
+pub fn start_of(day: Date) -> Timestamp {
+    jiff::tz::Offset::UTC.to_timestamp(day.into()).unwrap_or(Timestamp::MAX)
 }

@@ -2,6 +2,7 @@
 
 pub mod cli;
 pub mod gateway;
+mod harvested;
 pub mod http;
 mod mcp;
 pub mod mock_model;
@@ -9,3 +10,5 @@ pub mod os;
 mod probe;
 mod session;
 mod text;
+mod web;
+mod workspace;

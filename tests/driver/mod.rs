@@ -6,6 +6,7 @@ mod gitea;
 mod github;
 mod limits;
 mod merging;
+mod page;
 mod people;
 mod phases;
 mod real_agent;

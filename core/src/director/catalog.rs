@@ -1,8 +1,11 @@
 //! What each kind of worker may do. It is code, so no model and no setting can widen it.
 
+use serde::Serialize;
+
 use super::contracts::{Capability, DriverPhase, Family, Tier, WorkerRole};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum WriteScope {
     None,
     ReadOnlySnapshot,

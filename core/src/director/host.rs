@@ -1,6 +1,6 @@
 //! All that the director can do to the world.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Dials;
 use super::fence::Footing;
@@ -23,7 +23,7 @@ pub struct Live {
 }
 
 /// Why a boundary got no turn. Declines are counted, and never written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decline {
     Stopped,

@@ -45,6 +45,7 @@ mod prompt;
 pub mod record;
 mod review_evidence;
 mod shadow;
+pub mod summary;
 #[cfg(test)]
 mod tests;
 pub mod tier;

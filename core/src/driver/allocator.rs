@@ -62,6 +62,7 @@ pub async fn drive<F: Forge, R: Repo>(
         open.extend([abort, abort_pull]);
         let me = process::identify_self(io).await.doing("identify the driver")?;
         let is_directed = config.execution_runtime == ExecutionRuntime::FableDirector;
+        audience.hear(News::Began { process: me, epoch, has_director: is_directed });
         let (config, stopping) = (RefCell::new(Rc::new(config)), Cell::new(false));
         let life = Incarnation {
             io,
@@ -236,6 +237,7 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
                 let _ = io.write(abort_pull, vec![1]).await;
                 "stopping the running jobs"
             } else {
+                self.life.audience.hear(News::Stopping);
                 "starting nothing more, and waiting for the running jobs; signal again to stop them"
             };
             self.life.audience.hear(News::Driver(&Error::unavailable(said)));
@@ -321,25 +323,10 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
         }
         let config = self.life.config();
         let spent = self.board.spent_today(now);
-        let (held_up, needs_person, resumes) = match self.board.pause(now) {
-            Some(pause) => {
-                let resumes = now.instant + time::between(now.wall, pause.until);
-                (
-                    Some(format!("paused until {}: {}", pause.until, pause.reason)),
-                    pause.needs_person.is_some(),
-                    Some(resumes),
-                )
-            }
-            None if spent >= config.budget.day_usd => (
-                Some(format!(
-                    "today's spend has reached budget.day_usd, {}; raise it, or wait for midnight UTC",
-                    config.budget.day_usd
-                )),
-                true,
-                None,
-            ),
-            None => (None, false, None),
-        };
+        let pause = self.board.pause(now);
+        let held_up = config.budget.hold_up(pause, spent);
+        let needs_person = pause.map_or(held_up.is_some(), |pause| pause.needs_person.is_some());
+        let resumes = pause.map(|pause| now.instant + time::between(now.wall, pause.until));
         let mut calls = self.board.call_looks(now.instant);
         if held_up.is_none() && self.board.has_work() {
             calls.extend(self.board.call_jobs(&config.policy, now, self.io.random().await));

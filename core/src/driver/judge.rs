@@ -44,6 +44,18 @@ fn estimate(tokens: Tokens) -> Money {
     Money { micros: input.saturating_mul(5).saturating_add(tokens.output.saturating_mul(25)) }
 }
 
+/// How the summary of a check, and that of a review, begins if the change did not pass.
+const RED: &str = "red: ";
+const REJECTED: &str = "changes requested: ";
+
+pub(super) fn is_objection(job: Job, summary: &str) -> bool {
+    match job {
+        Job::Check => summary.starts_with(RED),
+        Job::Agent(Phase::Review) => summary.starts_with(REJECTED),
+        _ => false,
+    }
+}
+
 impl<F: Forge, R: Repo> Turn<'_, F, R> {
     /// `ended` is the job's record and whether the driver stopped it, or `None` if it never started.
     pub(super) async fn judge(
@@ -128,7 +140,7 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         let verdict = match running.job {
             Job::Check if is_red => {
                 self.diagnose(&format!("{reason}\n{}", self.log_tail(finished).await?)).await;
-                Ok(format!("red: {reason}"))
+                Ok(format!("{RED}{reason}"))
             }
             _ if !succeeded => {
                 let said = match &record.report {
@@ -220,7 +232,7 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
                 self.book.guidance.feedback =
                     Some(format!("The reviewer asked for changes:\n\n{findings}"));
                 let next = self.reject("the reviewer asked for changes", review.signature());
-                (Some(next), format!("changes requested: {findings}"))
+                (Some(next), format!("{REJECTED}{findings}"))
             }
         };
         self.book.next = next;

@@ -65,6 +65,8 @@ pub struct Ledger {
 
     /// How many timeline entries there have been.
     pub entries: u64,
+    /// When the last was made.
+    noted_at: Option<Timestamp>,
     /// The latest of them, which may not have reached the timeline's own file.
     pub outbox: Vec<Entry>,
 }
@@ -283,6 +285,7 @@ impl Ledger {
             status: StatusComment::default(),
             trouble: None,
             entries: 0,
+            noted_at: None,
             outbox: Vec::new(),
         }
     }
@@ -306,8 +309,12 @@ impl Ledger {
         self.intent.is_some() || !self.owed.is_empty() || self.status.in_doubt
     }
 
+    pub fn last_event_at(&self) -> Timestamp {
+        self.noted_at.unwrap_or(self.queue.ready_at)
+    }
+
     pub fn note(&mut self, at: Timestamp, event: Event) {
-        self.entries += 1;
+        (self.entries, self.noted_at) = (self.entries + 1, Some(at));
         self.outbox.push(Entry { n: self.entries, at, epoch: self.epoch, event });
     }
 

@@ -9,6 +9,7 @@
 mod allocator;
 pub mod answer;
 mod attendant;
+pub mod bar;
 mod board;
 mod book;
 mod boundary;
@@ -17,6 +18,8 @@ mod dispatch;
 pub mod forecast;
 mod judge;
 pub mod ledger;
+pub mod overview;
+pub mod presence;
 mod project;
 pub mod prompt;
 pub mod read;

@@ -115,6 +115,14 @@ pub(super) async fn read_epoch(io: &Io, dir: Fd) -> Result<Epoch> {
 
 /// What a driver tells whoever is watching. Nothing flows back.
 pub enum News<'a> {
+    /// It holds the project's lock.
+    Began {
+        process: Identity,
+        epoch: Epoch,
+        has_director: bool,
+    },
+    /// It has been asked to stop, and starts nothing more.
+    Stopping,
     /// It is durable.
     Entry(IssueNumber, &'a Entry),
     /// Something about one issue that has no place in its timeline.

@@ -10,7 +10,7 @@ use super::ledger::Ledger;
 use super::project::Project;
 use super::state::{Job, Stage, State};
 use super::timeline::{Entry, Event, JobResult};
-use super::{book, dispatch, prompt, status};
+use super::{book, dispatch, judge, prompt, status};
 use crate::director::record::Observation;
 use crate::effect::{Fd, Io};
 use crate::forge::{Issue, IssueNumber};
@@ -116,6 +116,8 @@ pub struct JobRow {
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
     pub result: Option<JobResult>,
+    /// A check or a review that the change did not pass.
+    pub objected: bool,
     pub usd: Money,
     pub run_dir: String,
     pub prompt: Option<String>,
@@ -158,25 +160,30 @@ impl Known {
         self.issue.is_some() || !matches!(self.ledger, Ok(None))
     }
 
-    pub(super) fn sound_ledger(&self) -> Option<&Ledger> {
+    pub fn sound_ledger(&self) -> Option<&Ledger> {
         self.ledger.as_ref().ok()?.as_ref()
+    }
+
+    /// `None` if it is not in the pipeline, or its ledger cannot be read.
+    pub fn state(&self, config: &Config) -> Option<State> {
+        match (self.ledger.as_ref().ok()?, &self.issue) {
+            (Some(ledger), _) => Some(ledger.shown_state()),
+            (None, Some(issue)) if !issue.open => Some(State::Closed),
+            (None, issue) => Stage::among(&issue.as_ref()?.labels, &config.label_prefix)
+                .pop_last()
+                .map(Stage::state),
+        }
     }
 
     pub fn row(&self, config: &Config) -> IssueRow {
         let (issue, ledger) = (self.issue.as_ref(), self.sound_ledger());
         let labels = issue.map(|issue| issue.labels.clone()).unwrap_or_default();
-        let state = match &self.ledger {
-            Ok(Some(ledger)) => Some(ledger.shown_state()),
-            Ok(None) if issue.is_some_and(|issue| !issue.open) => Some(State::Closed),
-            Ok(None) => Stage::among(&labels, &config.label_prefix).pop_last().map(Stage::state),
-            Err(_) => None,
-        };
         let title = issue.map(|issue| &issue.title).or(ledger.map(|it| &it.request.title));
         let trouble = ledger.and_then(|ledger| ledger.trouble.as_ref()).map(|it| &it.error);
         IssueRow {
             number: self.number,
             title: title.cloned().unwrap_or_default(),
-            state,
+            state: self.state(config),
             open: issue.map(|issue| issue.open),
             labels,
             laps: ledger.map_or(0, |ledger| ledger.laps),
@@ -200,6 +207,11 @@ impl Known {
         }
     }
 
+    pub async fn plan(&self, io: &Io, project: &Project) -> Result<Option<String>> {
+        let Some(ledger) = self.sound_ledger() else { return Ok(None) };
+        prompt::read_plan(io, project, ledger).await
+    }
+
     pub async fn history(&self, io: &Io, project: &Project, config: &Config) -> Result<History> {
         let entries = match self.ledger.as_ref().map_err(Error::clone)? {
             Some(ledger) => book::read_timeline(io, project, ledger).await?,
@@ -219,6 +231,7 @@ impl Known {
                         started_at: *at,
                         finished_at: None,
                         result: None,
+                        objected: false,
                         usd: Money::default(),
                         run_dir,
                         prompt,
@@ -227,9 +240,10 @@ impl Known {
                         answer,
                     });
                 }
-                Event::Finished { ref run_id, result, usd, .. } => {
+                Event::Finished { ref run_id, result, usd, ref summary, .. } => {
                     if let Some(row) = jobs.last_mut().filter(|row| row.run_id == *run_id) {
                         (row.finished_at, row.result, row.usd) = (Some(*at), Some(result), usd);
+                        row.objected = judge::is_objection(row.job, summary);
                     }
                 }
                 _ => {}

@@ -37,13 +37,22 @@ pub fn describe(ledger: &Ledger, config: &Config) -> String {
             fenced(&clip(feedback, QUOTED_BYTES)).trim_end()
         );
     }
+    match how_to_resume(ledger, config) {
+        Some(resume) => format!("{text}\n\nTo go on, {resume}.\n"),
+        None => text + "\n",
+    }
+}
+
+/// Completes "To go on, ...". It holds no text of an agent's.
+pub fn how_to_resume(ledger: &Ledger, config: &Config) -> Option<String> {
+    let (number, branch) = (ledger.number, repo::branch(ledger.number));
     let correct = match config.forge.hosting {
         Some(_) => "comment `/pinfold TEXT` on the issue with a correction".to_owned(),
         None => format!("send a correction with `pinfold issue correct {number} TEXT`"),
     };
     let relabel = format!("set a label such as `{}`", Stage::Ready.label(&config.label_prefix));
-    let resume = match state {
-        _ if trouble.is_some() => "fix that; the driver keeps trying".to_owned(),
+    Some(match ledger.shown_state() {
+        _ if ledger.is_stuck() => "fix that; the driver keeps trying".to_owned(),
         _ if ledger.unadmitted => "someone with write access has to set the label again".to_owned(),
         State::HitlWait => format!("{correct}, or {relabel}"),
         State::Escalated => {
@@ -53,9 +62,8 @@ pub fn describe(ledger: &Ledger, config: &Config) -> String {
             format!("merge `{branch}`, or {correct}")
         }
         State::Closed => format!("reopen it and {relabel}"),
-        _ => return text + "\n",
-    };
-    format!("{text}\n\nTo go on, {resume}.\n")
+        _ => return None,
+    })
 }
 
 impl<F: Forge, R: Repo> Turn<'_, F, R> {

@@ -18,7 +18,8 @@ fn is_kept(parent: &[u8], key: &[u8]) -> bool {
             b"enqueued_at" | b"env_keys" | b"event" | b"execution_runtime" | b"finished_at" |
             b"from" | b"harvest_state" | b"head" | b"how" | b"intent" | b"job" |
             b"kill_requested_at" | b"kind" | b"label" | b"label_prefix" | b"labels" | b"legs" |
-            b"merge" | b"mode" | b"model" | b"outcome" | b"owed" | b"path" | b"plan" |
+            b"merge" | b"mode" | b"model" | b"noted_at" | b"outcome" | b"owed" | b"path" |
+            b"plan" |
             b"program" | b"published" | b"queue_strategy" | b"ready_at" | b"recorded_by" |
             b"resets_at" | b"result" | b"retry_of" | b"root" | b"round_state" | b"run_dir" |
             b"run_id" | b"scheduling_model" | b"search_path" | b"site" | b"stage" | b"start" |

@@ -146,6 +146,12 @@ pub async fn read(io: &Io, site: Fd) -> Result<FactsByLeg, Errno> {
     Ok(parse(&durable::read_file(io, site, site::JOURNAL, MAX_BYTES).await?))
 }
 
+/// The same, of a site that is not open.
+pub async fn read_in(io: &Io, site: &str) -> Result<FactsByLeg, Errno> {
+    let path = format!("{site}/{}", site::JOURNAL);
+    Ok(parse(&durable::read_file(io, Fd::ROOT, path, MAX_BYTES).await?))
+}
+
 /// States facts. They survive a kill, but not yet a power loss.
 pub async fn note(io: &Io, site: Fd, label: &Label, facts: &Facts) -> Result<(), Errno> {
     let fd = io.open(site, site::JOURNAL, Open::Append).await?;

@@ -202,6 +202,14 @@ impl Git {
         self.call(&[&[verb, "--quiet", &far_end], options, &["--", path], refspecs].concat())
     }
 
+    /// What `head` changes, for a reader. With no `base`, against the base as it was last fetched.
+    pub async fn diff(&self, io: &Io, base: Option<&Sha>, head: &Sha) -> Result<String> {
+        let range = format!("{}...{head}", base.map_or("refs/origin/base", Sha::as_str));
+        self.call(&["diff", "--no-ext-diff", "--no-textconv", "--patch-with-stat", &range])
+            .text(io)
+            .await
+    }
+
     /// Whether git can reach `url` with the token, and finds the base there. It writes nothing.
     pub async fn finds_base_at(&self, io: &Io, url: &str) -> Result<bool> {
         let base = format!("refs/heads/{}", self.base);

@@ -28,6 +28,13 @@ impl RunId {
         RunId(format!("{}-{suffix:06x}", at.strftime("%Y%m%dT%H%M%S")))
     }
 
+    /// When it was made.
+    pub fn time(&self) -> Option<Timestamp> {
+        let (second, suffix) = self.0.split_once('-')?;
+        let second = format!("{second}Z").parse::<Timestamp>().ok()?.as_millisecond();
+        Timestamp::from_millisecond(second + (i64::from_str_radix(suffix, 16).ok()? >> 14)).ok()
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -117,5 +124,6 @@ mod tests {
         let id = |ms, random| RunId::new(Timestamp::from_millisecond(ms).unwrap(), random);
         assert!(id(998, u64::MAX) < id(999, 0) && id(999, u64::MAX) < id(1000, 0));
         assert_eq!(RunId::try_from(id(999, u64::MAX).0).unwrap().0, "19700101T000000-f9ffff");
+        assert_eq!(id(61_999, u64::MAX).time().unwrap().as_millisecond(), 61_999);
     }
 }

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::read::{self, Status};
 use super::reaper::{Runner, find_runner};
-use super::{Effort, Home, Run, RunId, Tended, Waited, tend, wait};
-use crate::effect::Io;
+use super::{Effort, Home, Run, RunId, Tended, Waited, records, tend, wait};
+use crate::effect::{Fd, Io};
 use crate::{Error, Result};
 
 /// How long `reap` waits for another reaper that is at work on a run.
@@ -33,6 +33,19 @@ pub async fn list(io: &Io, home: &Home, limit: usize) -> Result<Listing> {
     let omitted = ids.split_off(limit.min(ids.len())).len();
     let (runs, unreadable) = visit(io, home, ids, async |run| read::status(io, run).await).await;
     Ok(Listing { runs, unreadable, omitted })
+}
+
+/// The runs that have not ended, newest first, and how many runs there are.
+pub async fn running(io: &Io, home: &Home) -> Result<(Vec<Status>, usize)> {
+    let (ids, mut unended) = (home.run_ids(io).await?, Vec::new());
+    for id in &ids {
+        if io.stat(Fd::ROOT, format!("{}/{}", home.run_dir(id), records::END)).await.is_err() {
+            unended.push(id.clone());
+        }
+    }
+    let (mut runs, _) = visit(io, home, unended, async |run| read::status(io, run).await).await;
+    runs.retain(|run| !run.terminal);
+    Ok((runs, ids.len()))
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -127,6 +127,31 @@ pub fn last_line(run_dir: &str, label: &Label, cli: Option<Cli>) -> Option<Strin
     })
 }
 
+/// The end of a log as inert lines, and whether there is more before it.
+pub fn recent(
+    run_dir: &str,
+    leg: &LegSpec,
+    stream: Stream,
+    max_bytes: u64,
+) -> Result<(String, bool)> {
+    let label = &leg.label;
+    let (text, is_cut) = tail(run_dir, label, stream, max_bytes).map_err(|e| failed(label, &e))?;
+    let whole = text.split_once('\n').filter(|(_, rest)| is_cut && !rest.is_empty());
+    let (mut narrator, mut told) = (narrator(leg.cli, stream), String::new());
+    for line in whole.map_or(&*text, |(_, rest)| rest).lines() {
+        told += &tell(narrator.as_mut(), line.as_bytes());
+    }
+    Ok((told, is_cut))
+}
+
+fn tell(narrator: Option<&mut Narrator>, line: &[u8]) -> String {
+    let plain = |gap: &str| format!("{gap}{}\n", text::log_line(&String::from_utf8_lossy(line)));
+    match narrator {
+        Some(agent) => agent.tell(line).unwrap_or_else(|| plain(agent.end_line())),
+        None => plain(""),
+    }
+}
+
 fn narrator(cli: Option<Cli>, stream: Stream) -> Option<Narrator> {
     cli.filter(|_| stream == Stream::Stdout).map(Narrator::new)
 }
@@ -167,12 +192,7 @@ impl<'a> Reader<'a> {
                 || line.len() == LINE_BYTES
                 || at_end && last && !line.is_empty()
             {
-                if let Some(told) = self.narrator.as_mut().and_then(|agent| agent.tell(line)) {
-                    out.write_all(told.as_bytes())?;
-                } else {
-                    let gap = self.narrator.as_mut().map_or("", Narrator::end_line);
-                    writeln!(out, "{gap}{}", text::log_line(&String::from_utf8_lossy(line)))?;
-                }
+                out.write_all(tell(self.narrator.as_mut(), line).as_bytes())?;
                 line.clear();
             }
             if at_end {

@@ -1,8 +1,8 @@
 //! The `pinfold` command.
 
-mod agent;
+pub(crate) mod agent;
 pub(crate) mod args;
-mod driver;
+pub(crate) mod driver;
 mod gc;
 mod live;
 pub(crate) mod logs;

@@ -45,7 +45,7 @@ pub fn plan(legs: &[LegSpec]) -> Vec<String> {
     [table(&rows), vec![format!("The manifest is valid: {}.", count(legs.len(), "leg"))]].concat()
 }
 
-fn state(status: &Status) -> String {
+pub fn state(status: &Status) -> String {
     let stopping = !status.terminal && status.kill_requested_at.is_some();
     if stopping { "stopping".to_owned() } else { inert(&status.status) }
 }
@@ -168,8 +168,13 @@ fn leg_row(entry: &LegEntry) -> [String; 5] {
     ]
 }
 
-/// Everything of a leg's that was not delivered.
 fn warnings(leg: &LegRecord) -> Vec<String> {
+    let prefix = style(format!("{}:", leg.label)).yellow();
+    undelivered(leg).iter().map(|warning| format!("{prefix} {}", inert(warning))).collect()
+}
+
+/// Everything of a leg's that was not delivered. It is not inert.
+pub fn undelivered(leg: &LegRecord) -> Vec<String> {
     let mut warnings = Vec::new();
     if let Some(detail) = &leg.harvest_detail {
         warnings.extend(detail.error.iter().map(|error| format!("harvest failed: {error}")));
@@ -183,8 +188,7 @@ fn warnings(leg: &LegRecord) -> Vec<String> {
     }
     warnings.extend(leg.scratch_left.iter().map(|left| format!("{}: {}", left.path, left.reason)));
     warnings.extend(leg.log_error.clone());
-    let prefix = style(format!("{}:", leg.label)).yellow();
-    warnings.iter().map(|warning| format!("{prefix} {}", inert(warning))).collect()
+    warnings
 }
 
 pub fn listing(listing: &Listing, now: Timestamp) -> Vec<String> {

@@ -8,13 +8,13 @@ mod bound;
 mod tools;
 mod watch;
 
+use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
-use std::{io, thread};
 
-use pinfold_core::effect::{Io, Pid};
+use pinfold_core::effect::Io;
 use pinfold_core::{Error, Result};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
@@ -30,7 +30,7 @@ use tokio::io::{AsyncRead, ReadBuf, Stdin};
 use tokio::runtime::{Builder, Handle};
 
 use crate::cli::report::Envelope;
-use crate::os::{self, Os};
+use crate::os::Os;
 
 const INSTRUCTIONS: &str = "pinfold runs a round of briefs side by side, each by a coding agent \
 or a shell, and collects the files that they leave. Write the briefs and a manifest, call \
@@ -87,15 +87,7 @@ fn run<T: Tool>(arguments: JsonObject, client: &Client) -> Result<Value> {
         refusal.detail.key = error.path().iter().next().map(ToString::to_string);
         refusal
     })?;
-    let mut os = Os::new();
-    let data = os.run(async |io| tool.call(io, client).await);
-    os.into_children().into_iter().for_each(reap_later);
-    data
-}
-
-/// Without a thread the child stays a zombie until the server exits, which harms no round.
-fn reap_later(child: Pid) {
-    let _ = thread::Builder::new().spawn(move || os::await_child(child));
+    Os::new().run_for_server(async |io| tool.call(io, client).await)
 }
 
 /// The other end of one call, as its thread sees it.

@@ -18,14 +18,13 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
-use pinfold_core::effect::{Answer, Effect, Errno, Fd, Launch, Pid, Reaped, Reply};
+use pinfold_core::effect::{Answer, Effect, Errno, Fd, Io, Launch, Pid, Reaped, Reply};
 use pinfold_core::time::Instant;
 use rustix::process::{self, PidfdFlags};
 
 pub use access::Access;
 pub use observer::{Moment, Observer, Watch};
 pub use recorder::record;
-pub use signals::await_child;
 pub use spawn::{INTERNAL_COMMAND, name_process};
 pub use token::Token;
 
@@ -54,9 +53,14 @@ impl Os {
         Os { access: Some(Arc::new(access)), ..Os::default() }
     }
 
-    /// Closes what is still open. A process that lives on must reap the children that this gives.
-    pub fn into_children(self) -> Vec<Pid> {
-        self.children
+    /// One request of a process that lives on, and so must reap what the protocol leaves running.
+    pub fn run_for_server<T>(mut self, protocol: impl AsyncFnOnce(&Io) -> T) -> T {
+        let output = self.run(protocol);
+        for child in self.children.drain(..) {
+            // Without a thread it stays a zombie until the server exits, which harms no round.
+            let _ = std::thread::Builder::new().spawn(move || signals::await_child(child));
+        }
+        output
     }
 
     pub fn perform(&mut self, effect: Effect) -> Reply {

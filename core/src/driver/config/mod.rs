@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Spend;
+use super::ledger::{Pause, Spend};
 use super::schedule::Policy;
 use super::state::Phase;
 use crate::Result;
@@ -111,6 +111,18 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// Why no issue's job may start, if none may.
+    pub fn hold_up(&self, pause: Option<&Pause>, spent_today: Money) -> Option<String> {
+        match pause {
+            Some(pause) => Some(format!("paused until {}: {}", pause.until, pause.reason)),
+            None if spent_today >= self.day_usd => Some(format!(
+                "today's spend has reached budget.day_usd, {}; raise it, or wait for midnight UTC",
+                self.day_usd
+            )),
+            None => None,
+        }
+    }
+
     /// Why an issue may spend no more, if it may not.
     pub fn overrun(&self, spend: &Spend) -> Option<String> {
         if spend.usd >= self.issue_usd {

@@ -1,9 +1,14 @@
 //! The driver's part of the command line.
 
+use std::path::PathBuf;
+
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Subcommand};
 use pinfold_core::driver::config::ForgeKind;
 use pinfold_core::forge::IssueNumber;
+use pinfold_core::time::Date;
+
+use crate::web::Serve;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -22,6 +27,14 @@ pub enum Command {
     Drive(Drive),
     /// Show all that has happened to an issue, or the log or the answer of one of its runs
     Timeline(Timeline),
+    /// Say which lines of the bar for leaving shadow mode the records meet
+    Evidence {
+        /// Count only issues taken up on or after this UTC date, such as 2027-01-31
+        #[arg(long, value_name = "DATE")]
+        since: Option<Date>,
+    },
+    /// Serve a status page for issues, rounds and the director, with a JSON API and metrics
+    Serve(Serve),
 }
 
 #[derive(Subcommand)]
@@ -77,6 +90,12 @@ pub struct Drive {
     /// Say what would be done first with each issue, and write nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// Serve the status page meanwhile, at HOST:PORT or at a port of 127.0.0.1
+    #[arg(long, value_name = "ADDR", conflicts_with = "dry_run")]
+    pub listen: Option<String>,
+    /// Take the page's access token from this file, instead of making a new one
+    #[arg(long, value_name = "FILE", requires = "listen")]
+    pub token_file: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -1,8 +1,9 @@
 //! The words for what the director and its workers do. All of them are inert.
 
 use pinfold_core::director::record::{Agreement, Dispatch, Observation, Spawn};
-use pinfold_core::director::{Decline, Dials, Tidings};
+use pinfold_core::director::{Decline, Tidings};
 use pinfold_core::driver::read::Direction;
+use pinfold_core::driver::state::Phase;
 use pinfold_core::forge::IssueNumber;
 
 use crate::cli::show::{heading, span};
@@ -30,17 +31,16 @@ pub fn tell(tidings: &Tidings<'_>) -> Option<(Option<IssueNumber>, String)> {
     })
 }
 
-pub fn mode(dials: &Dials, version: &str) -> String {
-    let armed: Vec<String> = dials.armed.iter().map(ToString::to_string).collect();
-    let mode = match (dials.enabled, armed.is_empty()) {
+pub fn mode(is_enabled: bool, armed: &[Phase]) -> String {
+    let armed: Vec<String> = armed.iter().map(ToString::to_string).collect();
+    match (is_enabled, armed.is_empty()) {
         (false, _) => "switched off".to_owned(),
         (true, true) => "observes only".to_owned(),
         (true, false) => format!("dispatches workers at {}", armed.join(", ")),
-    };
-    format!("{mode}; Claude Code {version} is verified")
+    }
 }
 
-fn verdict(observation: &Observation) -> String {
+pub fn verdict(observation: &Observation) -> String {
     match (&observation.failure, observation.command) {
         (Some((failure, detail)), _) if detail.is_empty() => word(failure),
         (Some((failure, detail)), _) => {
@@ -53,7 +53,7 @@ fn verdict(observation: &Observation) -> String {
     }
 }
 
-fn fate(Dispatch { spawn, receipt, verdict, .. }: &Dispatch) -> String {
+pub fn fate(Dispatch { spawn, receipt, verdict, .. }: &Dispatch) -> String {
     let Some(receipt) = receipt else {
         return if spawn.is_some() { "running" } else { "admitted, not started" }.to_owned();
     };
@@ -95,8 +95,11 @@ fn row(spawn: Option<&Spawn>, who: String, outcome: String) -> [String; 6] {
     let Some(spawn) = spawn else {
         return ["-".to_owned(), who, String::new(), String::new(), String::new(), outcome];
     };
-    let cost = format!("{}{}", if spawn.is_metered { "" } else { "up to " }, spawn.usd);
     let (took, served) =
         (span(spawn.started_at, spawn.finished_at), spawn.served_models.join(", "));
-    [spawn.id.to_string(), who, took, cost, inert(&served), outcome]
+    [spawn.id.to_string(), who, took, cost(spawn), inert(&served), outcome]
+}
+
+pub fn cost(spawn: &Spawn) -> String {
+    format!("{}{}", if spawn.is_metered { "" } else { "up to " }, spawn.usd)
 }

@@ -9,12 +9,12 @@ use pinfold_core::forge::hosted::{Hosted, Remote};
 use pinfold_core::{Error, Result};
 use serde::Serialize;
 
-use super::desk::Desk;
-use super::workspace::{Workspace, find_project};
 use super::{checkout, direction};
 use crate::cli::report::{Format, Report, Verdict};
 use crate::session;
 use crate::text::{count, inert, table};
+use crate::workspace::desk::Desk;
+use crate::workspace::{Workspace, find_project};
 
 #[derive(Default, Serialize)]
 struct Examination {
@@ -101,7 +101,11 @@ fn examine(workspace: &Workspace, in_checkout: bool, found: &mut Examination) {
         examine_pipeline(io, workspace, found).await;
         if config.execution_runtime == ExecutionRuntime::FableDirector {
             let checked = check_director(io, &workspace.caller, project, config).await;
-            found.note("director", checked.map(|version| direction::mode(&config.dials, &version)));
+            let mode = direction::mode(config.dials.enabled, &config.dials.armed);
+            found.note(
+                "director",
+                checked.map(|it| format!("{mode}; Claude Code {it} is verified")),
+            );
         }
         if is_reachable {
             examine_issues(io, workspace, found).await;

@@ -1,28 +1,27 @@
 //! `pinfold drive`.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use pinfold_core::director::{Decline, Tidings};
+use pinfold_core::director::Decline;
 use pinfold_core::driver::forecast::{Forecast, Would, forecast};
 use pinfold_core::driver::state::{Phase, State};
-use pinfold_core::driver::{self, Audience, Driven, Mode, News, Setting};
+use pinfold_core::driver::{self, Driven, Mode, Setting};
 use pinfold_core::effect::Io;
 use pinfold_core::flight::Subject;
-use pinfold_core::forge::IssueNumber;
-use pinfold_core::time::Timestamp;
 use pinfold_core::{Error, Result};
 use serde::Serialize;
 
 use super::args::Drive;
-use super::desk::Desk;
+use super::checkout;
+use super::herald::Herald;
 use super::issue::{self, Listing};
-use super::workspace::Workspace;
-use super::{checkout, direction, timeline};
 use crate::cli::report::{Format, Report, Verdict, say};
 use crate::cli::show::heading;
 use crate::os::Os;
 use crate::text::{self, inert, table};
+use crate::web;
+use crate::workspace::Workspace;
+use crate::workspace::desk::Desk;
 
 #[derive(Serialize)]
 struct Closing {
@@ -39,36 +38,6 @@ struct Rehearsal {
     dry_run: bool,
     issues: Vec<Forecast>,
     unreadable: Vec<Error>,
-}
-
-#[derive(Default)]
-struct Terminal {
-    heard_of: RefCell<BTreeSet<IssueNumber>>,
-    declined: RefCell<BTreeMap<Decline, u64>>,
-}
-
-impl Audience for Terminal {
-    fn hear(&self, news: News<'_>) {
-        let (at, number, told) = match news {
-            News::Entry(number, entry) => (entry.at, Some(number), timeline::tell(&entry.event)),
-            News::Issue(number, error) => (Timestamp::now(), Some(number), text::error(error)),
-            News::Driver(error) => (Timestamp::now(), None, text::error(error)),
-            News::Director(tidings) => {
-                if let Tidings::Declined(why) = tidings {
-                    let mut declined = self.declined.borrow_mut();
-                    *declined.entry(why).or_default() += 1;
-                    if declined[&why] > 1 {
-                        return;
-                    }
-                }
-                let Some((number, told)) = direction::tell(&tidings) else { return };
-                (Timestamp::now(), number, told)
-            }
-        };
-        self.heard_of.borrow_mut().extend(number);
-        let subject = number.map(|number| format!("#{number} ")).unwrap_or_default();
-        say(&format!("{} {subject}{told}", at.strftime("%H:%M:%SZ")));
-    }
 }
 
 pub fn drive(mut os: Os, workspace: &Workspace, args: &Drive, format: Format) -> Result<Report> {
@@ -89,7 +58,9 @@ pub fn drive(mut os: Os, workspace: &Workspace, args: &Drive, format: Format) ->
         let place = workspace.remote().map_or(&project.root, |remote| &remote.repo);
         say(&format!("Watching the issues of {}. Ctrl-C stops.", inert(place)));
     }
-    let (audience, repo) = (&Terminal::default(), git);
+    let page = args.listen.as_ref().map(|at| web::Beside::start(at, args.token_file.as_deref()));
+    let _page = page.transpose()?;
+    let (audience, repo) = (&Herald::new(&project.state_dir), git);
     let subject = Subject::Driver {
         project: project.clone(),
         caller: caller.clone(),
@@ -119,7 +90,7 @@ pub fn drive(mut os: Os, workspace: &Workspace, args: &Drive, format: Format) ->
         listing.issues.retain(|row| is_live(row.state) || heard_of.contains(&row.number));
     }
     let verdict = if went_well { Verdict::Success } else { Verdict::Failure };
-    let director_declined = audience.declined.take();
+    let director_declined = audience.declined();
     Ok(format.report(&Closing { driven, listing, director_declined }, Closing::lines).with(verdict))
 }
 

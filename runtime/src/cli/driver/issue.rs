@@ -11,11 +11,11 @@ use pinfold_core::{Error, Result};
 use serde::Serialize;
 
 use super::args::{IssueCommand, Which};
-use super::desk::{Address, Sheet};
-use super::workspace::Workspace;
 use crate::cli::report::{Format, Report};
 use crate::cli::show::heading;
 use crate::text::{self, clipped, inert, table};
+use crate::workspace::Workspace;
+use crate::workspace::desk::{Address, Sheet};
 
 const TITLE_WIDTH: usize = 60;
 

@@ -2,22 +2,22 @@
 
 mod args;
 mod checkout;
-mod desk;
-mod direction;
+pub(crate) mod direction;
 mod doctor;
 mod drive;
+pub(crate) mod evidence;
+mod herald;
 mod init;
 mod issue;
 mod remote;
-mod timeline;
-mod workspace;
+pub(crate) mod timeline;
 
 pub use args::Command;
 use pinfold_core::Result;
-use workspace::Workspace;
 
 use super::report::{Format, Report};
 use crate::os::{Os, Watch};
+use crate::workspace::Workspace;
 
 pub fn run(watch: Watch, command: Command, format: Format) -> Result<Report> {
     match command {
@@ -31,6 +31,13 @@ pub fn run(watch: Watch, command: Command, format: Format) -> Result<Report> {
             let workspace = Workspace::open()?;
             drive::drive(workspace.os()?.watched(watch), &workspace, &args, format)
         }
+        Command::Evidence { since } => {
+            let workspace = Workspace::open()?;
+            let bar =
+                workspace.os()?.run(async |io| evidence::measure(io, &workspace, since).await);
+            Ok(format.report(&bar?, evidence::lines))
+        }
+        Command::Serve(args) => crate::web::serve(&args).map(|never| match never {}),
         Command::Timeline(args) => {
             let workspace = Workspace::open()?;
             // The timeline is on our own disk, so it can be read without a token.

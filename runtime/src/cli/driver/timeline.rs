@@ -11,12 +11,12 @@ use pinfold_core::{Error, ErrorKind, Result};
 use serde::Serialize;
 
 use super::args::Timeline;
-use super::workspace::Workspace;
 use super::{direction, issue};
 use crate::cli::logs::{self, Manner};
 use crate::cli::report::{Format, Report};
 use crate::cli::show::{heading, span};
 use crate::text::{clipped, count, inert, log_line, table};
+use crate::workspace::Workspace;
 
 /// Of one event. `--json` has all of it.
 const LINE_WIDTH: usize = 240;

@@ -1,5 +1,7 @@
 //! The project that a command is about, with its settings, its repository and its forge.
 
+pub mod desk;
+
 use std::path::Path;
 
 use pinfold_core::driver::Project;
@@ -13,7 +15,7 @@ use pinfold_core::repo::{Git, Origin};
 use pinfold_core::round::load::{self, Caller};
 use pinfold_core::{Error, ErrorKind, Result};
 
-use super::desk::Desk;
+use self::desk::Desk;
 use crate::os::{Access, Os, Token};
 use crate::session;
 
@@ -45,9 +47,14 @@ impl Workspace {
     }
 
     async fn read(io: &Io) -> Result<Workspace> {
+        let project = find_project(&session::caller()?)?;
+        let config = Config::parse(&project.config_path(), &project.read_settings(io).await?)?;
+        Workspace::with(io, config).await
+    }
+
+    pub async fn with(io: &Io, config: Config) -> Result<Workspace> {
         let caller = session::caller()?;
         let mut project = find_project(&caller)?;
-        let config = Config::parse(&project.config_path(), &project.read_settings(io).await?)?;
         // Most commands run no git, and those that do say first if it is missing.
         let program = load::find_program(io, &caller, "git").await.unwrap_or("git".to_owned());
         let origin = match &config.forge.hosting {
