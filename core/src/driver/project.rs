@@ -23,6 +23,8 @@ use crate::{Error, ErrorKind, Result};
 
 pub(super) const ISSUES: &str = "issues";
 const EPOCH: &str = "epoch.json";
+/// Of the state directory's layout.
+const FORMAT: u32 = 1;
 /// A child of a driver that has just died holds the lock until it calls exec.
 const LOCK_TRIES: usize = 10;
 const LOCK_RETRY: Duration = Duration::from_millis(50);
@@ -80,7 +82,7 @@ impl Project {
         let epoch = async {
             lock(io, dir).await?;
             let epoch = Epoch(read_epoch(io, dir).await?.0 + 1);
-            durable::publish(io, dir, EPOCH, &epoch, IfTaken::Replace)
+            durable::publish(io, dir, EPOCH, &Stamp { format: FORMAT, epoch }, IfTaken::Replace)
                 .await
                 .doing("record the epoch")?;
             Ok(epoch)
@@ -103,14 +105,23 @@ async fn lock(io: &Io, dir: Fd) -> Result<()> {
         .hint("stop it first; SIGTERM lets it finish its running jobs"))
 }
 
+#[derive(Serialize, Deserialize)]
+struct Stamp {
+    format: u32,
+    epoch: Epoch,
+}
+
 pub(super) async fn read_epoch(io: &Io, dir: Fd) -> Result<Epoch> {
-    match durable::read_file(io, dir, EPOCH, 64).await {
-        Err(Errno::NOT_FOUND) => Ok(Epoch::default()),
-        read => serde_json::from_slice(&read.doing("read the epoch")?).map_err(|error| {
-            Error::unavailable(format!("the project's {EPOCH} is damaged: {error}"))
-                .hint("replace its contents with a number above every ledger's `epoch`")
-        }),
-    }
+    let bytes = match durable::read_file(io, dir, EPOCH, 4096).await {
+        Err(Errno::NOT_FOUND) => return Ok(Epoch::default()),
+        read => read.doing("read the epoch")?,
+    };
+    let stamp = durable::decode("the project's epoch.json", &bytes, FORMAT);
+    stamp.map(|Stamp { epoch, .. }| epoch).map_err(|mut error| {
+        let mend = r#"write {"format": 1, "epoch": N} there, with N above every ledger's `epoch`"#;
+        error.detail.hint.get_or_insert(mend.to_owned());
+        Error { kind: ErrorKind::Unavailable, ..error }
+    })
 }
 
 /// What a driver tells whoever is watching. Nothing flows back.

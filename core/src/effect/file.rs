@@ -1,8 +1,10 @@
 //! The words that effects use for files.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use crate::time::Timestamp;
+use crate::time::{self, Timestamp};
 
 /// An open descriptor. Dropping it closes nothing: see [`Io::with`](super::Io::with).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -69,4 +71,14 @@ pub struct Meta {
     pub changed_at: Timestamp,
     /// The user who owns it, unless that is this process's own or root.
     pub other_owner: Option<u32>,
+}
+
+impl Meta {
+    /// Two changes this close together can leave a file with the same change time.
+    const COARSEST_TICK: Duration = Duration::from_secs(2);
+
+    /// Whether, from `now` on, an equal `Meta` means an unchanged file.
+    pub fn would_show_a_change(&self, now: Timestamp) -> bool {
+        time::between(self.changed_at, now) > Meta::COARSEST_TICK
+    }
 }

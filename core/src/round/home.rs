@@ -5,8 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Run;
-use crate::durable;
-use crate::effect::Io;
+use super::records::FORMAT;
+use crate::durable::{self, IfTaken};
+use crate::effect::{Fd, Io, Meta, Open};
 use crate::error::Context;
 use crate::time::Timestamp;
 use crate::{Error, ErrorKind, Result};
@@ -16,6 +17,8 @@ pub const RUNS: &str = "runs";
 pub const STAGING: &str = "staging";
 /// Where a run is taken apart. It ceases to exist by being renamed into here.
 pub const TRASH: &str = "trash";
+const NEWEST: &str = "newest.json";
+const MANY_RUNS: usize = 256;
 
 /// `YYYYMMDDTHHMMSS-xxxxxx`, in UTC. Ids sort by time, to the millisecond.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -90,18 +93,45 @@ impl Home {
     pub async fn find(&self, io: &Io, name: &str) -> Result<Run> {
         let id = match RunId::try_from(name.to_owned()) {
             Ok(id) => id,
+            Err(_) if name == "last" => self.newest(io).await?.ok_or_else(|| no_such_run(name))?,
             Err(_) => choose(self.run_ids(io).await?, name)?,
         };
         Run::open(io, self.run_dir(&id)).await?.ok_or_else(|| no_such_run(name))
     }
+
+    /// Listing thousands of runs takes longer than all the rest of a `status`. So the answer is
+    /// kept, and holds for as long as the directory is unchanged.
+    async fn newest(&self, io: &Io) -> Result<Option<RunId>> {
+        let (now, memo) = (io.now().await.wall, format!("{}/{NEWEST}", self.path));
+        let runs = io.stat(Fd::ROOT, format!("{}/{RUNS}", self.path)).await.ok();
+        let kept = durable::read_file(io, Fd::ROOT, &memo, 4096).await.unwrap_or_default();
+        if let Ok(Newest { runs: then, run_id, .. }) = durable::decode(&memo, &kept, FORMAT)
+            && Some(then) == runs
+        {
+            return Ok(Some(run_id));
+        }
+        let ids = self.run_ids(io).await?;
+        if let Some(runs) =
+            runs.filter(|runs| ids.len() >= MANY_RUNS && runs.would_show_a_change(now))
+            && let Ok(dir) = io.open(Fd::ROOT, &self.path, Open::Dir).await
+        {
+            let newest = Newest { format: FORMAT, runs, run_id: ids[0].clone() };
+            let _ =
+                io.with(dir, durable::publish(io, dir, NEWEST, &newest, IfTaken::Replace)).await;
+        }
+        Ok(ids.into_iter().next())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Newest {
+    format: u32,
+    runs: Meta,
+    run_id: RunId,
 }
 
 fn choose(mut ids: Vec<RunId>, name: &str) -> Result<RunId> {
-    if name == "last" {
-        ids.truncate(1);
-    } else {
-        ids.retain(|id| !name.is_empty() && id.0.starts_with(name));
-    }
+    ids.retain(|id| !name.is_empty() && id.0.starts_with(name));
     match ids.as_slice() {
         [] => Err(no_such_run(name)),
         [only] => Ok(only.clone()),

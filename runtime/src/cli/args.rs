@@ -81,6 +81,8 @@ pub enum Command {
     Mcp,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command into a directory
+    Man { dir: PathBuf },
 }
 
 #[derive(Args)]

@@ -95,6 +95,11 @@ async fn dispatch(io: &Io, command: Command, format: Format) -> Result<Report> {
         // Standard output is the protocol's, so not even --json adds to it.
         Command::Mcp => mcp::serve().map(|()| Format::Text.report(&(), |()| Vec::new())),
         Command::Completions { shell } => Ok(completions(shell, format)),
+        Command::Man { dir } => clap_mangen::generate_to(Cli::command(), &dir)
+            .map(|()| format.report(&serde_json::json!({}), |_| Vec::new()))
+            .map_err(|error| {
+                Error::invalid(format!("cannot write into {}: {error}", dir.display()))
+            }),
     }
 }
 

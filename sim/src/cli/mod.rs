@@ -8,9 +8,9 @@ mod source;
 mod sweep;
 
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use pinfold_core::{Error, Result};
 use pinfold_sim::sabotage::Sabotage;
@@ -41,6 +41,8 @@ pub enum Command {
     Explore(explore::Arguments),
     /// List the bugs that can be planted to prove that the checks fail
     Sabotages,
+    /// Write a man page for each command into a directory
+    Man { dir: PathBuf },
 }
 
 /// What is simulated.
@@ -119,6 +121,11 @@ impl Command {
             Command::Shrink(arguments) => arguments.run(),
             Command::Explore(arguments) => arguments.run(),
             Command::Sabotages => Ok(sabotages()),
+            Command::Man { dir } => clap_mangen::generate_to(Arguments::command(), dir)
+                .map(|()| Output { data: json!({}), lines: Vec::new(), replay: None })
+                .map_err(|error| {
+                    Error::invalid(format!("cannot write into {}: {error}", dir.display()))
+                }),
         }
     }
 }

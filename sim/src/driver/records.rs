@@ -75,7 +75,7 @@ pub fn in_brief(disk: &Disk, issue: u64) -> Option<String> {
 }
 
 pub fn epoch(disk: &Disk) -> Option<u64> {
-    serde_json::from_slice(disk.read(Disk::ROOT, project::EPOCH)?).ok()
+    serde_json::from_slice::<serde_json::Value>(disk.read(Disk::ROOT, project::EPOCH)?).ok()?["epoch"].as_u64()
 }
 
 /// Gives a key this value, at any depth.

@@ -14,8 +14,6 @@ use crate::{Error, ErrorKind, Result, time};
 
 const LOCK_TRIES: usize = 3000;
 const LOCK_RETRY: Duration = Duration::from_millis(10);
-/// Two changes this close together can leave a file with the same change time.
-const COARSEST_TICK: Duration = Duration::from_secs(2);
 
 pub(super) struct Folder {
     path: String,
@@ -69,9 +67,11 @@ impl Folder {
         let (numbers, now) = (self.numbers(io).await?, io.now().await.wall);
         let (mut before, mut found) = (self.known.take(), BTreeMap::new());
         for number in numbers {
-            let meta = io.stat(Fd::ROOT, self.path_of(number)).await.ok().filter(|meta| {
-                meta.kind == FileKind::File && time::between(meta.changed_at, now) > COARSEST_TICK
-            });
+            let meta = io
+                .stat(Fd::ROOT, self.path_of(number))
+                .await
+                .ok()
+                .filter(|meta| meta.kind == FileKind::File && meta.would_show_a_change(now));
             let issue = match before.remove(&number) {
                 Some((seen, issue)) if Some(seen) == meta => issue,
                 _ => match self.load(io, number).await.transpose() {

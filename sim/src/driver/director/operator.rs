@@ -63,7 +63,8 @@ impl Director<'_> {
             Deed::Probe => self.probe(world),
             Deed::BumpEpoch => {
                 if let Some(epoch) = records::epoch(disk) {
-                    project::save(disk, project::EPOCH, (epoch + 1).to_string().as_bytes());
+                    let stamp = serde_json::json!({"format": 1, "epoch": epoch + 1});
+                    project::save(disk, project::EPOCH, stamp.to_string().as_bytes());
                 }
             }
             Deed::EditWorktree => {
