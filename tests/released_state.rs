@@ -80,6 +80,17 @@ fn a_released_project_opens_whole_and_goes_on() {
 }
 
 #[test]
+fn no_lost_record_passes_for_an_empty_one() {
+    for damage in
+        ["rm director/1/record.json", "rm issues/1/runs/*/journal.jsonl", "echo junk >stops.jsonl"]
+    {
+        let upgraded = Upgraded::new();
+        upgraded.sandbox.sh(&format!("cd state/projects/*; {damage}"));
+        assert_ne!(upgraded.ask(&["evidence"])["unreadable"], json!([]), "{damage}");
+    }
+}
+
+#[test]
 fn a_newer_format_is_refused_and_left_as_it_is() {
     let cases: [(&str, &[&str]); 4] = [
         ("job.json", &["output", "last"]),

@@ -149,7 +149,7 @@ fn in_shadow_mode_no_worker_starts_and_the_ceiling_outlasts_a_restart() {
     // A turn costs $0.003.
     let (model, finished) = directed.drive(READY, "usd_ceiling = 0.005", script);
     assert_says(&finished.stderr, "implementer admitted, not started");
-    assert_says(&finished.stderr, "has spent its usd_ceiling");
+    assert_says(&finished.stderr, "usd_ceiling is spent or reserved");
     assert_eq!((directed.observations().len(), model.turns().len()), (2, 2));
 
     directed.pipeline.file(&[READY]);
@@ -181,6 +181,24 @@ fn a_dial_arms_and_disarms_under_a_running_driver() {
     let statuses = statuses.map(|it| it["dispatches"][0]["receipt"]["status"].clone());
     let expected = json!(["accepted", null, "accepted", null]);
     assert_eq!(Value::from_iter(statuses), expected, "{}", finished.stderr);
+}
+
+#[test]
+#[ignore = "needs the real CLI: tests/real-tools.sh"]
+fn the_kill_switch_holds_beside_an_edit_that_the_driver_turns_down_and_when_it_is_mistyped() {
+    for edit in [r"s/^repo.*/&\npoll_seconds = 2/; $a enabled = false", "$a enabled = False"] {
+        let directed = Directed::new(&format!(
+            r#"plan() {{ sed -i '{edit}' "$SANDBOX/repo/pinfold.toml"; echo Go. >"$out/plan.md"; }}"#
+        ));
+        let pipeline = &directed.pipeline;
+        pipeline.configure(&format!(
+            "{AUTO}\n[forge]\nrepo = 'a/b'\n{DIRECTED}\nplan_canary_repo = 'a/b'"
+        ));
+        pipeline.ask(&["issue", "label", "1", "--add", "pinfold-plan"]);
+        let model = MockModel::start([finish_it()]).unwrap();
+        finish(&mut directed.cli(&["drive", "--until-idle"], &model)).exits(0);
+        assert_eq!((&pipeline.ledger(1)["state"], model.turns().len()), (&json!("MERGED"), 1));
+    }
 }
 
 #[test]

@@ -22,6 +22,8 @@ pub struct Dials {
     pub repo: RepoSlug,
     /// The phases whose canary names this very repository.
     pub armed: Vec<Phase>,
+    /// Those whose canary names another, as a fork's would, or a typo.
+    pub aimed_elsewhere: Vec<Phase>,
 }
 
 impl Dials {

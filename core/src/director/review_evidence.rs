@@ -27,6 +27,8 @@ const SECRET_PREFIXES: [&str; 12] = [
     "AIza",
 ];
 const SHORTEST_SECRET: usize = 20;
+/// Ends the line before a key's body, and the line after it.
+const KEY_EDGE: &str = "PRIVATE KEY-----";
 
 #[derive(Serialize)]
 pub struct ReviewEvidence {
@@ -87,28 +89,33 @@ impl ReviewEvidence {
 
 /// Without private keys, or words that look like a well-known kind of token.
 fn scrub(text: &str) -> String {
+    let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
     let is_in_word = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    let is_token = |word: &str| {
+        word.len() >= SHORTEST_SECRET && SECRET_PREFIXES.iter().any(|it| word.starts_with(it))
+    };
+    // Only what could be a key's body goes, so a false start cannot hide a change.
+    let is_body = |run: &str| run.len() >= SHORTEST_SECRET || run.len() > 3 && run.ends_with('=');
     let (mut kept, mut is_in_key) = (String::with_capacity(text.len()), false);
-    for line in text.split_inclusive('\n') {
-        let is_edge = |edge: &str| line.contains(edge) && line.contains("PRIVATE KEY-----");
-        // Only what could be a key's body goes, so a false start cannot hide a change.
-        let is_body = |c: char| c.is_ascii_alphanumeric() || "+/=-".contains(c);
-        is_in_key &= line.trim().chars().all(is_body);
-        if is_in_key {
-            kept += "[redacted]\n";
-            continue;
-        }
-        is_in_key = is_edge("-----BEGIN");
-        for piece in line.split_inclusive(|c| !is_in_word(c)) {
-            let word = piece.trim_end_matches(|c| !is_in_word(c));
-            // A line that a patch removes starts with a hyphen.
-            let bare = word.trim_start_matches('-');
-            let is_secret = bare.len() >= SHORTEST_SECRET
-                && SECRET_PREFIXES.iter().any(|prefix| bare.starts_with(prefix));
-            kept += &if is_secret { piece.replace(bare, "[redacted]") } else { piece.to_owned() };
-        }
+    for part in text.split_inclusive(KEY_EDGE) {
+        kept += &if is_in_key { redact(part, is_base64, is_body) } else { part.to_owned() };
+        let edge = part.strip_suffix(KEY_EDGE).and_then(|before| before.rsplit("-----").next());
+        is_in_key = edge.is_some_and(|edge| edge.starts_with("BEGIN"));
     }
-    kept
+    redact(&kept, is_in_word, is_token)
+}
+
+fn redact(
+    text: &str,
+    is_in_run: impl Fn(char) -> bool,
+    is_secret: impl Fn(&str) -> bool,
+) -> String {
+    let pieces = text.split_inclusive(|c| !is_in_run(c)).map(|piece| {
+        // A line of a patch starts with its sign.
+        let run = piece.trim_end_matches(|c| !is_in_run(c)).trim_start_matches(['+', '-']);
+        if is_secret(run) { piece.replace(run, "[redacted]") } else { piece.to_owned() }
+    });
+    pieces.collect()
 }
 
 #[cfg(test)]
@@ -125,7 +132,20 @@ mod tests {
         assert_eq!(
             scrub(&patch),
             "-[redacted]\n+key = \"[redacted]\" # task-runner sk-learn\n\
-             +-----BEGIN RSA PRIVATE KEY-----\n[redacted]\n+drop(table);\n"
+             +-----BEGIN RSA PRIVATE KEY-----\n+[redacted]\n+drop(table);\n"
         );
+    }
+
+    #[test]
+    fn a_key_goes_however_it_is_laid_out_and_what_follows_it_stays() {
+        let (body, after) = ("MIIE".repeat(16), "aVeryLongIdentifierOfTheCode");
+        for gap in ["\\n", "\n+    ", "\r\n", "\nProc-Type: 4,ENCRYPTED\n\n"] {
+            let edge = |side| format!("-----{side} {KEY_EDGE}");
+            let kept = scrub(&[&edge("BEGIN"), &body, "Zm9v==", &edge("END"), after].join(gap));
+            assert!(
+                !kept.contains("MIIE") && !kept.contains("Zm9v") && kept.ends_with(after),
+                "{kept}"
+            );
+        }
     }
 }

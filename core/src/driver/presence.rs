@@ -64,5 +64,5 @@ pub async fn read_stops(io: &Io, project: &Project) -> Result<Vec<Stop>> {
         read => read.doing(format_args!("read {path}"))?,
     };
     let lines = bytes.split(|&byte| byte == b'\n');
-    Ok(lines.filter_map(|line| durable::decode(&path, line, FORMAT).ok()).collect())
+    lines.filter(|line| !line.is_empty()).map(|line| durable::decode(&path, line, FORMAT)).collect()
 }

@@ -3,6 +3,7 @@
 use super::frames;
 use super::surface::{Surface, Verified};
 use crate::gateway::{Metered, Refusal};
+use crate::leg::agent::FailureClass;
 use crate::leg::{LegRecord, LegStatus};
 use crate::money::Money;
 use crate::time::Timestamp;
@@ -81,6 +82,11 @@ impl Ran {
             return Fault::TurnError(format!("the gateway refused it: {refusal}"));
         }
         let failure = self.record.report.as_ref().and_then(|report| report.failure.as_ref());
+        // The CLI would say to log in, which no session does.
+        if failure.is_some_and(|failure| failure.class == FailureClass::Authentication) {
+            let why = "the provider refused the key; `key_env` under [director] names its variable";
+            return Fault::TurnError(why.to_owned());
+        }
         let why = failure.map(|failure| failure.message.clone()).or(self.record.reason.clone());
         let has_spoken = frames::read(&self.stdout).flatten().any(|it| it["type"] == "assistant");
         let fault = if has_spoken { Fault::TurnError } else { Fault::ResumeLoss };

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::body::Body;
+use axum::extract::rejection::PathRejection;
 use axum::extract::{DefaultBodyLimit, FromRequest, Path, Query, Request};
 use axum::http::header::{
     CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, CONTENT_TYPE,
@@ -94,7 +95,11 @@ struct Correction {
     text: String,
 }
 
-async fn correct(asked: Asked, Path(number): Path<IssueNumber>, request: Request) -> Response {
+async fn correct(
+    asked: Asked,
+    number: Result<Path<IssueNumber>, PathRejection>,
+    request: Request,
+) -> Response {
     let kind = request.headers().get(CONTENT_TYPE);
     let sent = if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/json")) {
         Json::from_request(request, &()).await.map(|Json(it)| it).map_err(|it| it.body_text())
@@ -102,12 +107,16 @@ async fn correct(asked: Asked, Path(number): Path<IssueNumber>, request: Request
         Form::from_request(request, &()).await.map(|Form(it)| it).map_err(|it| it.body_text())
     };
     let act = move |site: &Site| {
+        let Path(number) = number.map_err(|refusal| Error::invalid(refusal.body_text()))?;
         let Correction { text } = sent.map_err(Error::invalid)?;
         let (workspace, _) = Os::new().run(async |io| site.workspace(io).await)?;
         // A form sends each line's end as CRLF.
         let (desk, text) = (workspace.desk(), text.replace("\r\n", "\n"));
-        workspace.os()?.run_for_server(async |io| desk.correct(io, number, &text).await)?;
-        Ok((json!({"number": number}), format!("/issues/{number}")))
+        let open = workspace.os()?.run_for_server(async |io| {
+            desk.correct(io, number, &text).await?;
+            Ok::<_, Error>(desk.read(io, number).await.ok().map(|sheet| sheet.issue.open))
+        })?;
+        Ok((json!({"number": number, "open": open}), format!("/issues/{number}")))
     };
     asked.act(act).await
 }

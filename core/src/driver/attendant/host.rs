@@ -54,18 +54,20 @@ impl<F: Forge, R: Repo> Host for Post<'_, F, R> {
         RunId::new(self.now().await, self.life.io.random().await)
     }
 
-    /// A file that cannot be used leaves the last good settings in force, as it does for the driver.
-    /// One that cannot be read may hold a kill switch that has just been thrown.
+    /// A file that cannot be read or parsed may hold a kill switch that has just been thrown. One
+    /// that the driver has turned down may still disarm a canary, but arms none.
     async fn dials(&self) -> Dials {
-        let Incarnation { io, project, .. } = *self.life;
-        let Ok(source) = project.read_settings(io).await else {
-            return Dials { enabled: false, ..self.life.config().dials.clone() };
-        };
-        let source = Some(source).filter(|source| !source.is_empty());
-        let config = source.and_then(|source| Config::parse(&project.config_path(), &source).ok());
-        let in_force = self.life.config();
-        let config = config.filter(|config| config.forge == in_force.forge);
-        config.map_or_else(|| in_force.dials.clone(), |config| config.dials)
+        let (Incarnation { io, project, .. }, in_force) = (self.life, self.life.config());
+        let source = project.read_settings(io).await;
+        match source.and_then(|source| Config::parse(&project.config_path(), &source)) {
+            Ok(Config { forge, mut dials, .. }) => {
+                dials
+                    .armed
+                    .retain(|it| forge == in_force.forge || in_force.dials.armed.contains(it));
+                dials
+            }
+            Err(_) => Dials { enabled: false, ..in_force.dials.clone() },
+        }
     }
 
     fn is_stopping(&self) -> bool {

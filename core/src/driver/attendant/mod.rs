@@ -29,6 +29,9 @@ const MAX_QUEUED: usize = 8;
 
 /// Whether a driver could attach its director now. Gives the CLI's version.
 pub async fn check(io: &Io, caller: &Caller, project: &Project, config: &Config) -> Result<String> {
+    for number in project.directed_issues(io).await? {
+        store::read_record(io, project, number).await?;
+    }
     let evidence = evidence::read(io, &project.evidence).await?;
     let owner = process::identify_self(io).await.doing("identify this process")?;
     let (upstream, stopping) = (&config.dials.upstream, &Cell::default());

@@ -26,9 +26,13 @@ impl Project {
 
 /// Empty if the director has never taken a turn on the issue.
 pub async fn read_record(io: &Io, project: &Project, number: IssueNumber) -> Result<Record> {
-    let path = format!("{}/{RECORD}", project.director_home(number).path);
+    let dir = project.director_home(number).path;
+    let path = format!("{dir}/{RECORD}");
     let bytes = match durable::read_file(io, Fd::ROOT, &path, MAX_BYTES).await {
-        Err(Errno::NOT_FOUND) => return Ok(Record::new(number)),
+        // A run is on record before it starts, so without one nothing has been lost.
+        Err(Errno::NOT_FOUND) if io.stat(Fd::ROOT, format!("{dir}/runs")).await.is_err() => {
+            return Ok(Record::new(number));
+        }
         read => read.doing(format_args!("read {path}"))?,
     };
     durable::decode(&path, &bytes, record::FORMAT).and_then(|found: Record| {

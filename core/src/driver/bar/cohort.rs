@@ -1,5 +1,7 @@
 //! The records of one issue, and the totals of many.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::director::record::Observation;
@@ -9,7 +11,7 @@ use crate::driver::ledger::Ledger;
 use crate::driver::read::Known;
 use crate::driver::schedule::SchedulingModel;
 use crate::driver::state::{Stage, Stages, State};
-use crate::driver::timeline::{Entry, Event};
+use crate::driver::timeline::{Entry, Event, JobResult};
 use crate::driver::{Project, book};
 use crate::effect::{Errno, Io};
 use crate::error::Context;
@@ -51,15 +53,22 @@ impl Dossier {
         }
         let (home, mut quiet_jobs) = (project.jobs(ledger.number), Vec::new());
         for entry in &entries {
-            let Event::Finished { run_id, .. } = &entry.event else { continue };
+            let Event::Finished { run_id, result, .. } = &entry.event else { continue };
             let run_dir = home.run_dir(run_id);
             let legs = match journal::read_in(io, &run_dir).await {
-                // The driver died before it could start the job.
-                Err(Errno::NOT_FOUND) => continue,
+                Err(Errno::NOT_FOUND) => BTreeMap::new(),
                 read => read.doing(format_args!("read the journal of {run_dir}"))?,
             };
-            let started = legs.into_values().filter(|facts| facts.started.is_some());
-            quiet_jobs.extend(started.map(|facts| facts.cleared.is_some_and(|it| it.quiet)));
+            match legs.into_values().find(|facts| facts.started.is_some()) {
+                Some(facts) => quiet_jobs.push(facts.cleared.is_some_and(|it| it.quiet)),
+                None if *result == JobResult::Answered => {
+                    return Err(Error::invalid(format!(
+                        "the journal of {run_dir} is damaged or gone"
+                    )));
+                }
+                // It may never have started.
+                None => {}
+            }
         }
         let turns = store::read_record(io, project, ledger.number).await?.observations;
         let labels = known.issue.as_ref().map(|it| Stage::among(&it.labels, &config.label_prefix));

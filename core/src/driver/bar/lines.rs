@@ -52,6 +52,14 @@ impl Trial<'_> {
         self.issues.iter().flat_map(|issue| &issue.turns)
     }
 
+    /// One that failed before any model answered was quick and cheap for no good reason.
+    fn real_turns(&self) -> impl Iterator<Item = &Observation> {
+        self.turns().filter(|it| {
+            !it.turn.served_models.is_empty()
+                || matches!(it.failure, Some((TurnFailure::TimedOut, _)))
+        })
+    }
+
     fn window(&self) -> Line {
         let Window { completed, days, is_full, .. } = *self.window;
         Line {
@@ -196,13 +204,13 @@ impl Trial<'_> {
     }
 
     fn latency(&self) -> Line {
-        let took = self.turns().filter_map(|turn| Some(turn.turn.took()?.as_secs_f64()));
+        let took = self.real_turns().filter_map(|turn| Some(turn.turn.took()?.as_secs_f64()));
         let title = ("decision_latency_p95_seconds", "95% of turns within turn_timeout");
         bounded(title, "turns", took, 95, self.config.dials.turn_timeout.as_secs_f64(), seconds)
     }
 
     fn parent_cost(&self) -> Line {
-        let metered = self.turns().filter(|turn| turn.turn.is_metered);
+        let metered = self.real_turns().filter(|turn| turn.turn.is_metered);
         let title = ("parent_cost_p95_usd", "95% of turns within boundary_usd");
         let (costs, limit) = (metered.map(|it| it.turn.usd.into()), self.config.dials.boundary_usd);
         bounded(title, "turns", costs, 95, limit.into(), |usd| format!("${usd:.4}"))
@@ -214,8 +222,12 @@ impl Trial<'_> {
             Event::Started { band: Band::P0, waited_ms, .. } => Some(waited_ms as f64 / 1000.0),
             _ => None,
         });
+        let ledgers = self.issues.iter().map(|issue| &issue.ledger);
+        let queued = ledgers.filter(|it| it.queue.band == Band::P0 && it.running.is_none());
+        let queued = queued.filter(|it| it.shown_state().phase().is_some());
+        let so_far = queued.map(|it| time::between(it.queue.ready_at, self.now).as_secs_f64());
         let title = ("worst_p0_wait_seconds", "No P0 waits over 70 minutes");
-        bounded(title, "P0 jobs", waits, 100, P0_CEILING.as_secs_f64(), seconds)
+        bounded(title, "P0 jobs", waits.chain(so_far), 100, P0_CEILING.as_secs_f64(), seconds)
     }
 
     /// The turn after one that was lost must give a command.

@@ -72,7 +72,8 @@ pub async fn measure(
             Err(error) => unreadable.push(error),
         }
     }
-    let stops = presence::read_stops(io, project).await?;
+    let stops = presence::read_stops(io, project).await.map_err(|error| unreadable.push(error));
+    let stops = stops.unwrap_or_default();
     let (now, is_driven) = (io.now().await.wall, presence::read(io, project).await.is_some());
     Ok(judge(&dossiers, &stops, config, (now, is_driven), unreadable))
 }

@@ -19,7 +19,7 @@ fn at(hour: i64) -> Timestamp {
 fn turn(key: &str, now: Timestamp, failure: &Value) -> Observation {
     let spawn = json!({
         "id": RunId::new(now, 0), "is_open": false, "usd": 0.01, "is_metered": true,
-        "served_models": [], "started_at": now, "finished_at": now,
+        "served_models": ["m"], "started_at": now, "finished_at": now,
     });
     let tier = json!({"kind": "capability", "value": "balanced"});
     let request = json!({
@@ -144,6 +144,10 @@ fn each_breach_fails_its_own_line() {
         it.issues[..3].iter_mut().for_each(|it| it.turns[0].turn.usd.micros = 1_000_001)
     });
     fails("worst_p0_wait_seconds", |it| append(&mut it.issues[0], started(at(0), 4_200_001)));
+    fails("worst_p0_wait_seconds", |it| {
+        it.issues[0].ledger.adopt(Stage::Review, at(298));
+        it.issues[0].labels = None;
+    });
     fails("failed_reconstructions", |it| it.issues[0].turns[1].command = None);
 }
 
@@ -161,6 +165,11 @@ fn what_was_not_measured_is_not_met() {
         ["orphan_processes", "terminal_success_rate", "escaped_defect_rate"]
     );
     assert_eq!(open(|it| it.issues.iter_mut().for_each(|issue| issue.turns.clear())).len(), 4);
+    let unanswered = |it: &mut Week| {
+        let turns = it.issues.iter_mut().flat_map(|issue| &mut issue.turns);
+        turns.for_each(|it| it.turn.served_models.clear());
+    };
+    assert_eq!(open(unanswered), ["decision_latency_p95_seconds", "parent_cost_p95_usd"]);
     let dragged =
         |it: &mut Week| (it.is_driven, it.issues[0].labels) = (false, Some([Stage::Plan].into()));
     assert_eq!(open(dragged), ["label_desyncs"]);

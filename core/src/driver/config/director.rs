@@ -47,11 +47,13 @@ pub(super) fn dials(
     forge: &ForgeConfig,
 ) -> Result<Dials> {
     let own = forge.repo.clone().and_then(|name| RepoSlug::try_from(name).ok());
-    let mut armed = Vec::new();
+    let (mut armed, mut aimed_elsewhere) = (Vec::new(), Vec::new());
     for phase in [Phase::Plan, Phase::Implement, Phase::Review] {
         let names_us = |field: &Field<'_>| names(field, own.as_ref());
-        if section.read(&format!("{phase}_canary_repo"), names_us)? == Some(true) {
-            armed.push(phase);
+        match section.read(&format!("{phase}_canary_repo"), names_us)?.flatten() {
+            Some(true) => armed.push(phase),
+            Some(false) => aimed_elsewhere.push(phase),
+            None => {}
         }
     }
     let dollars = |name, micros| {
@@ -75,14 +77,15 @@ pub(super) fn dials(
         },
         repo: own.unwrap_or_else(unnamed),
         armed,
+        aimed_elsewhere,
     })
 }
 
-/// Whether a canary's dial names this repository. An empty one names none.
-fn names(field: &Field<'_>, own: Option<&RepoSlug>) -> Result<bool> {
+/// Whether a canary's dial names this repository. `None` if it is empty.
+fn names(field: &Field<'_>, own: Option<&RepoSlug>) -> Result<Option<bool>> {
     let text = field.text()?.trim();
     if text.is_empty() {
-        return Ok(false);
+        return Ok(None);
     }
     let named = RepoSlug::try_from(text.to_owned())
         .map_err(|why| field.place.refuse(why, "give just those two, or \"\" to disarm it"))?;
@@ -90,7 +93,7 @@ fn names(field: &Field<'_>, own: Option<&RepoSlug>) -> Result<bool> {
         let hint = "give it one, as `repo = \"owner/name\"` under [forge]";
         field.place.refuse("this repository has no name to compare with", hint)
     };
-    Ok(*own.ok_or_else(nameless)? == named)
+    Ok(Some(*own.ok_or_else(nameless)? == named))
 }
 
 fn model_url(field: &Field<'_>) -> Result<String> {

@@ -16,9 +16,10 @@ pub fn tell(tidings: &Tidings<'_>) -> Option<(Option<IssueNumber>, String)> {
     Some(match *tidings {
         Tidings::Attached => (None, "the director's sandbox is verified".to_owned()),
         Tidings::Detached(why) => (None, format!("the director is off: {}", text::error(why))),
-        Tidings::Declined(Decline::SpendCeilingReached) => {
-            (None, "the director has spent its usd_ceiling, and takes no more turns".to_owned())
-        }
+        Tidings::Declined(Decline::SpendCeilingReached) => (
+            None,
+            "the director skips turns while all its usd_ceiling is spent or reserved".to_owned(),
+        ),
         Tidings::Declined(_) => return None,
         Tidings::Observed(number, observation) => {
             let workers = observation.dispatches.iter();
@@ -64,7 +65,11 @@ pub fn fate(Dispatch { spawn, receipt, verdict, .. }: &Dispatch) -> String {
             format!("{status}: {} ({})", word(verdict), word(ground))
         }
         (None, None) if receipt.output_contract_ok == Some(false) => {
-            format!("{status}, but not in the form asked for")
+            let is_patch = receipt.worker_role.entry().writes();
+            format!(
+                "{status}, but {}",
+                if is_patch { "it changed nothing" } else { "not in the form asked for" }
+            )
         }
         (None, None) => status,
     }

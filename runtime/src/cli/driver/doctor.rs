@@ -101,7 +101,10 @@ fn examine(workspace: &Workspace, in_checkout: bool, found: &mut Examination) {
         examine_pipeline(io, workspace, found).await;
         if config.execution_runtime == ExecutionRuntime::FableDirector {
             let checked = check_director(io, &workspace.caller, project, config).await;
-            let mode = direction::mode(config.dials.enabled, &config.dials.armed);
+            let mut mode = direction::mode(config.dials.enabled, &config.dials.armed);
+            for phase in &config.dials.aimed_elsewhere {
+                mode += &format!("; {phase}_canary_repo is not {}", config.dials.repo);
+            }
             found.note(
                 "director",
                 checked.map(|it| format!("{mode}; Claude Code {it} is verified")),

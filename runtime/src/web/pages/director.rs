@@ -40,7 +40,8 @@ pub struct Director {
     pub summary: Summary,
     /// The latest first.
     pub latest: Vec<Turn>,
-    unreadable: Vec<Error>,
+    pub unreadable: Vec<Error>,
+    settings_error: Option<Error>,
 }
 
 #[derive(Serialize)]
@@ -60,7 +61,8 @@ pub struct Turn {
 }
 
 pub async fn read(io: &Io, site: &Site) -> Result<Director> {
-    Director::read(io, &site.workspace(io).await?.0).await
+    let (workspace, settings_error) = site.workspace(io).await?;
+    Ok(Director { settings_error, ..Director::read(io, &workspace).await? })
 }
 
 impl Director {
@@ -91,6 +93,7 @@ impl Director {
             summary,
             latest: latest.into_iter().take(LATEST).map(|turn| *turn).collect(),
             unreadable,
+            settings_error: None,
         })
     }
 
@@ -111,6 +114,7 @@ impl Director {
         match self.driver.as_ref().map(|driver| &driver.director) {
             None => off("no driver is running"),
             Some(_) if !is_wanted => (Tone::Plain, "off".to_owned()),
+            Some(_) if self.settings_error.is_some() => off("`pinfold.toml` has a mistake"),
             Some(Attachment::Absent) => off("it starts when the driver is restarted"),
             Some(Attachment::Detached(why)) => off(why),
             Some(Attachment::Attached) if self.summary.usd >= self.desired.usd_ceiling => {
@@ -138,7 +142,7 @@ impl View for Director {
         let declined = self.driver.iter().flat_map(|driver| &driver.declined);
         html! {
             h1 { "Director" }
-            (html::errors(&self.unreadable))
+            (html::errors(self.settings_error.iter().chain(&self.unreadable)))
             dl #mode {
                 dt { "Desired" } dd { (self.desired()) }
                 dt { "Effective" } dd class=(tone.class()) { (html::advice(&inert(&effective))) }

@@ -58,7 +58,8 @@ pub async fn read(io: &Io, site: &Site) -> Result<Front> {
     let driver = presence::read(io, &workspace.project).await;
     let mut overview = Overview::of(&known, &workspace.config, driver, io.now().await.wall);
     overview.unreadable.extend(bad_edit.into_iter().chain(unreadable));
-    let Director { summary, desired, .. } = Director::read(io, &workspace).await?;
+    let Director { summary, desired, unreadable, .. } = Director::read(io, &workspace).await?;
+    overview.unreadable.extend(unreadable);
     let director = (summary.turns > 0)
         .then_some(Allowance { usd: summary.usd, usd_ceiling: desired.usd_ceiling });
     let folder = workspace.project.root.rsplit('/').next().map(str::to_owned);
