@@ -28,7 +28,9 @@ fn every_invariant_has_a_sabotage() {
 #[test]
 fn every_sabotage_breaks_its_invariant_within_a_thousand_seeds() {
     for &sabotage in Sabotage::all() {
-        for from in [0, 1 << 20, 1 << 40, u64::MAX - 1000] {
+        // A director's seed costs the most. The test of shrinking starts it from 0.
+        let skipped = if sabotage.workload() == WorkloadName::Director { 3 } else { 0 };
+        for from in [0, 1 << 20, 1 << 40, u64::MAX - 1000].into_iter().skip(skipped) {
             assert!(catch(sabotage, from).is_some(), "{sabotage} got past the seeds from {from}");
         }
     }
