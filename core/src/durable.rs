@@ -70,6 +70,11 @@ pub fn encode(record: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
+/// Checking all the bytes for UTF-8 at once is quicker than checking each string.
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_str(str::from_utf8(bytes).map_err(serde::de::Error::custom)?)
+}
+
 /// A stored record that has a `format`. One of another format is refused, whatever it holds.
 pub fn decode<T: DeserializeOwned>(path: &str, bytes: &[u8], format: u32) -> crate::Result<T> {
     #[derive(Deserialize)]
@@ -77,8 +82,10 @@ pub fn decode<T: DeserializeOwned>(path: &str, bytes: &[u8], format: u32) -> cra
         format: u32,
     }
     let damaged = |error| Error::invalid(format!("{path} is damaged: {error}"));
-    match serde_json::from_slice::<Header>(bytes).map_err(damaged)?.format {
-        found if found == format => serde_json::from_slice(bytes).map_err(damaged),
+    // As a rule that saves reading it twice.
+    let says_so_first = bytes.starts_with(format!(r#"{{"format":{format},"#).as_bytes());
+    match if says_so_first { format } else { parse::<Header>(bytes).map_err(damaged)?.format } {
+        found if found == format => parse(bytes).map_err(damaged),
         found => Err(Error::invalid(format!(
             "{path} has format {found}, and this pinfold reads {format}"
         ))
@@ -88,7 +95,8 @@ pub fn decode<T: DeserializeOwned>(path: &str, bytes: &[u8], format: u32) -> cra
 
 /// A record on one line.
 pub fn encode_line(record: &impl Serialize) -> Vec<u8> {
-    let mut bytes = serde_json::to_vec(record).expect("records have string keys");
+    let mut bytes = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut bytes, record).expect("records have string keys");
     bytes.push(b'\n');
     bytes
 }

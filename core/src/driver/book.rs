@@ -48,9 +48,9 @@ pub async fn read_ledger(
         },
         read => read.doing(format_args!("read {path}"))?,
     };
-    match serde_json::from_slice::<Ledger>(&bytes) {
+    match durable::parse::<Ledger>(&bytes) {
         Ok(found) if (found.format, found.number) == (ledger::FORMAT, number) => Ok(Some(found)),
-        parsed => Err(match (serde_json::from_slice::<Header>(&bytes), parsed) {
+        parsed => Err(match (durable::parse::<Header>(&bytes), parsed) {
             (Ok(Header { format }), _) if format > ledger::FORMAT => Error::invalid(format!(
                 "{path} has format {format}, and this pinfold reads {}",
                 ledger::FORMAT
@@ -147,7 +147,8 @@ impl<'a> Book<'a> {
         self.life.check_fence().await?;
         let written = async {
             let dir = durable::ensure_dir(io, &self.life.project.issue_dir(number)).await?;
-            io.with(dir, durable::publish(io, dir, LEDGER, &self.ledger, IfTaken::Replace)).await?;
+            let files = vec![(LEDGER.to_owned(), durable::encode_line(&self.ledger))];
+            io.with(dir, durable::publish_all(io, dir, files, IfTaken::Replace)).await?;
             if self.saved.is_none() { sync_inherited(self.life, number).await } else { Ok(()) }
         };
         written.await.doing(format_args!("write the ledger of issue {number}"))?;

@@ -108,7 +108,7 @@ pub fn encode(entries: &[Entry]) -> Vec<u8> {
 /// The entries of the file and of the ledger's `outbox`, each once and in order.
 pub fn parse(bytes: &[u8], outbox: &[Entry]) -> Vec<Entry> {
     let lines = bytes.split(|&byte| byte == b'\n');
-    let stored = lines.filter_map(|line| serde_json::from_slice::<Entry>(line).ok());
+    let stored = lines.filter_map(|line| durable::parse::<Entry>(line).ok());
     let entries = stored.chain(outbox.iter().cloned()).map(|entry| (entry.n, entry));
     entries.collect::<BTreeMap<_, _>>().into_values().collect()
 }

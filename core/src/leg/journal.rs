@@ -135,7 +135,7 @@ pub type FactsByLeg = BTreeMap<Label, Facts>;
 pub fn parse(bytes: &[u8]) -> FactsByLeg {
     let mut legs = FactsByLeg::new();
     for line in bytes.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
-        if let Ok((label, facts)) = serde_json::from_slice(line) {
+        if let Ok((label, facts)) = durable::parse(line) {
             legs.entry(label).or_default().learn(facts);
         }
     }

@@ -164,7 +164,7 @@ async fn read_record<T: serde::de::DeserializeOwned>(
     name: &str,
 ) -> Result<T, (Unavailable, String)> {
     match durable::read_file(io, run.dir, name, MAX_RECORD_BYTES).await {
-        Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| malformed(name, &error)),
+        Ok(bytes) => durable::parse(&bytes).map_err(|error| malformed(name, &error)),
         Err(Errno::NOT_FOUND) => Err((Unavailable::NotFound, format!("{name} does not exist"))),
         Err(errno) => Err((Unavailable::Unreadable, format!("{name}: {errno}"))),
     }

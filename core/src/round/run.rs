@@ -70,7 +70,7 @@ impl Run {
             Err(Errno::NOT_FOUND) => Ok(None),
             read => {
                 let bytes = read.doing(format_args!("read {}/{name}", self.path))?;
-                Ok(Some(serde_json::from_slice(&bytes)))
+                Ok(Some(durable::parse(&bytes)))
             }
         }
     }
@@ -147,9 +147,9 @@ fn parse_job(path: &str, bytes: &[u8]) -> Result<Job> {
     struct Header {
         format: u32,
     }
-    match serde_json::from_slice::<Job>(bytes) {
+    match durable::parse::<Job>(bytes) {
         Ok(job) if job.format == records::FORMAT => Ok(job),
-        parsed => Err(match serde_json::from_slice::<Header>(bytes) {
+        parsed => Err(match durable::parse::<Header>(bytes) {
             Ok(Header { format }) if format != records::FORMAT => Error::unavailable(format!(
                 "{path} has format {format}, and this pinfold reads format {}",
                 records::FORMAT

@@ -226,9 +226,9 @@ impl Submission<'_> {
         let summary = Summary::pending(plan.legs.iter().map(|spec| spec.label.clone()).collect());
         let of_run = [
             (records::MANIFEST, self.loaded.source.clone()),
-            (records::PLAN, durable::encode(&plan)),
+            (records::PLAN, durable::encode_line(&plan)),
             (records::SUMMARY, durable::encode(&summary)),
-            (records::JOB, durable::encode(job)),
+            (records::JOB, durable::encode_line(job)),
             // Made now, so that a disk that fills up later cannot prevent a claim.
             (records::CLAIM, Vec::new()),
         ];

@@ -9,7 +9,7 @@ use pinfold_core::driver::presence::Attachment;
 use serde::Serialize;
 use serde_json::json;
 
-use super::pages::director::{self, Director};
+use super::pages::director::Director;
 use super::pages::overview;
 use super::request::{Asked, Site};
 
@@ -18,9 +18,9 @@ pub async fn metrics(asked: Asked) -> Response {
         let (front, mut page) = (overview::read(io, site).await?, Page::default());
         page.one("rounds", "Rounds on disk", front.rounds);
         page.one("rounds_running", "Rounds that have not ended", front.running_rounds.len());
-        if let Some(overview) = &front.pipeline {
+        if let Some((overview, director)) = front.pipeline.as_ref().zip(front.director.as_ref()) {
             page.pipeline(overview);
-            page.director(&director::read(io, site).await?);
+            page.director(director);
         }
         Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.0).into_response())
     };

@@ -66,7 +66,9 @@ pub struct Running {
 /// What an issue's ledger says, in a few words.
 pub fn in_brief(disk: &Disk, issue: u64) -> Option<String> {
     let bytes = disk.read(Disk::ROOT, format!("{}/{LEDGER}", project::issue_dir(issue)))?;
-    let Ok(ledger) = serde_json::from_slice::<Ledger>(bytes) else { return Some("damaged".into()) };
+    let Ok(ledger) = pinfold_core::durable::parse::<Ledger>(bytes) else {
+        return Some("damaged".into());
+    };
     let intent = ledger.intent.map(|stage| format!("intends {stage}"));
     let owed = ledger.owed.iter().map(|stage| format!("owes removal of {stage}"));
     let laps = (ledger.laps > 0).then(|| format!("laps {}", ledger.laps));
@@ -75,7 +77,9 @@ pub fn in_brief(disk: &Disk, issue: u64) -> Option<String> {
 }
 
 pub fn epoch(disk: &Disk) -> Option<u64> {
-    serde_json::from_slice::<serde_json::Value>(disk.read(Disk::ROOT, project::EPOCH)?).ok()?["epoch"].as_u64()
+    pinfold_core::durable::parse::<serde_json::Value>(disk.read(Disk::ROOT, project::EPOCH)?)
+        .ok()?["epoch"]
+        .as_u64()
 }
 
 /// Gives a key this value, at any depth.

@@ -95,7 +95,7 @@ pub fn in_brief(disk: &Disk, run: Ino) -> BTreeMap<String, String> {
 }
 
 pub fn parse<T: DeserializeOwned>(disk: &Disk, file: Ino) -> Option<T> {
-    serde_json::from_slice(disk.contents(file)?.bytes()).ok()
+    pinfold_core::durable::parse(disk.contents(file)?.bytes()).ok()
 }
 
 pub fn read<T: DeserializeOwned>(disk: &Disk, run: Ino, path: &str) -> Option<T> {

@@ -26,11 +26,13 @@ pub(super) struct Post<'a, F, R> {
     setting: &'a Setting<'a, F, R>,
     /// The evidence that passed the fence at boot, and whether a session has since belied it.
     trusted: RefCell<Option<(Rc<Evidence>, Result<()>)>>,
+    /// With the text that they came from.
+    last_dials: RefCell<Option<(Vec<u8>, Dials)>>,
 }
 
 impl<'a, F, R> Post<'a, F, R> {
     pub fn new(life: &'a Incarnation<'a>, setting: &'a Setting<'a, F, R>) -> Self {
-        Post { life, setting, trusted: RefCell::default() }
+        Post { life, setting, trusted: RefCell::default(), last_dials: RefCell::default() }
     }
 
     async fn ledger(&self, issue: IssueNumber) -> Result<Ledger> {
@@ -58,16 +60,21 @@ impl<F: Forge, R: Repo> Host for Post<'_, F, R> {
     /// that the driver has turned down may still disarm a canary, but arms none.
     async fn dials(&self) -> Dials {
         let (Incarnation { io, project, .. }, in_force) = (self.life, self.life.config());
-        let source = project.read_settings(io).await;
-        match source.and_then(|source| Config::parse(&project.config_path(), &source)) {
-            Ok(Config { forge, mut dials, .. }) => {
+        let off = || Dials { enabled: false, ..in_force.dials.clone() };
+        let Ok(source) = project.read_settings(io).await else { return off() };
+        let mut last = self.last_dials.borrow_mut();
+        last.take_if(|(known, _)| *known != source);
+        let (_, dials) = last.get_or_insert_with(|| {
+            let parsed = Config::parse(&project.config_path(), &source).ok();
+            let dials = parsed.map(|Config { forge, mut dials, .. }| {
                 dials
                     .armed
                     .retain(|it| forge == in_force.forge || in_force.dials.armed.contains(it));
                 dials
-            }
-            Err(_) => Dials { enabled: false, ..in_force.dials.clone() },
-        }
+            });
+            (source, dials.unwrap_or_else(off))
+        });
+        dials.clone()
     }
 
     fn is_stopping(&self) -> bool {
@@ -178,7 +185,7 @@ impl<F: Forge, R: Repo> Host for Post<'_, F, R> {
     }
 
     async fn save(&self, record: &Record) -> Result<()> {
-        self.keep(record.number, store::RECORD, durable::encode(record)).await
+        self.keep(record.number, store::RECORD, durable::encode_line(record)).await
     }
 
     async fn keep(&self, issue: IssueNumber, name: &str, artifact: Vec<u8>) -> Result<()> {

@@ -6,7 +6,6 @@ use pinfold_core::driver::presence;
 use pinfold_core::driver::state::{Band, Job};
 use pinfold_core::effect::Io;
 use pinfold_core::forge::IssueNumber;
-use pinfold_core::money::Money;
 use pinfold_core::round::read::Status;
 use pinfold_core::round::survey;
 use pinfold_core::time::Timestamp;
@@ -28,16 +27,9 @@ pub struct Front {
     /// `None` outside a project.
     pub project: Option<String>,
     pub pipeline: Option<Overview>,
-    /// `None` if the director has taken no turn.
-    pub director: Option<Allowance>,
+    pub director: Option<Director>,
     pub running_rounds: Vec<Status>,
     pub rounds: usize,
-}
-
-#[derive(Clone, Copy, Serialize)]
-pub struct Allowance {
-    usd: Money,
-    usd_ceiling: Money,
 }
 
 pub async fn read(io: &Io, site: &Site) -> Result<Front> {
@@ -58,13 +50,18 @@ pub async fn read(io: &Io, site: &Site) -> Result<Front> {
     let driver = presence::read(io, &workspace.project).await;
     let mut overview = Overview::of(&known, &workspace.config, driver, io.now().await.wall);
     overview.unreadable.extend(bad_edit.into_iter().chain(unreadable));
-    let Director { summary, desired, unreadable, .. } = Director::read(io, &workspace).await?;
-    overview.unreadable.extend(unreadable);
-    let director = (summary.turns > 0)
-        .then_some(Allowance { usd: summary.usd, usd_ceiling: desired.usd_ceiling });
+    let mut director = Director::read(io, &workspace).await?;
+    director.latest.clear();
+    overview.unreadable.append(&mut director.unreadable);
     let folder = workspace.project.root.rsplit('/').next().map(str::to_owned);
     let project = workspace.config.forge.repo.or(folder);
-    Ok(Front { project, pipeline: Some(overview), director, running_rounds, rounds })
+    Ok(Front {
+        project,
+        pipeline: Some(overview),
+        director: Some(director),
+        running_rounds,
+        rounds,
+    })
 }
 
 impl View for Front {
@@ -85,7 +82,7 @@ impl View for Front {
                 @if let Some(overview) = &self.pipeline { (driver(overview)) }
             }
             @match &self.pipeline {
-                Some(overview) => { (needs(overview, links)) (pipeline(overview, self.director, links)) }
+                Some(overview) => { (needs(overview, links)) (pipeline(overview, self.director.as_ref(), links)) }
                 None => p.empty { (html::advice("No `pinfold.toml` is here, so there are only rounds.")) }
             }
             @if !self.running_rounds.is_empty() || self.pipeline.is_none() {
@@ -168,7 +165,7 @@ fn facts(Card { row, band, since }: &Card, now: Timestamp) -> Markup {
     }
 }
 
-fn pipeline(overview: &Overview, director: Option<Allowance>, links: &Links) -> Markup {
+fn pipeline(overview: &Overview, director: Option<&Director>, links: &Links) -> Markup {
     let Overview { spend, in_flight, max_in_flight, phases, .. } = overview;
     let queued: usize = phases.iter().map(|lane| lane.queued.len()).sum();
     html! {
@@ -179,7 +176,7 @@ fn pipeline(overview: &Overview, director: Option<Allowance>, links: &Links) -> 
                 (html::tile("Queued", queued))
                 (html::share("Spent today (UTC)", spend.today_usd, spend.day_budget_usd, Tone::Bad))
                 (html::tile("Spent on all issues", spend.total_usd))
-                @if let Some(it) = director { (html::share("Spent on the director", it.usd, it.usd_ceiling, Tone::Bad)) }
+                @if let Some(it) = director.filter(|it| it.summary.turns > 0) { (html::share("Spent on the director", it.summary.usd, it.desired.usd_ceiling, Tone::Bad)) }
             }
             div.lanes { @for it in phases { (lane(it, overview.at, links)) } }
         }

@@ -133,7 +133,7 @@ impl<'a> Judge<'a> {
         let case = &mut self.cases[issue as usize - 1];
         let file = disk.find(Disk::ROOT, &case.ledger_path)?;
         if case.parsed.as_ref().is_none_or(|(parsed, _)| *parsed != file) {
-            let ledger: Ledger = serde_json::from_slice(disk.contents(file)?.bytes()).ok()?;
+            let ledger: Ledger = pinfold_core::durable::parse(disk.contents(file)?.bytes()).ok()?;
             self.flow.states.insert(ledger.state);
             case.parsed = Some((file, Rc::new(ledger)));
         }

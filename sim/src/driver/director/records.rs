@@ -77,7 +77,7 @@ impl Record {
     /// Empty if there is none that can be read.
     pub fn read(disk: &Disk, issue: u64) -> Record {
         let contents = find(disk, issue, RECORD).and_then(|file| disk.contents(file));
-        contents.and_then(|it| serde_json::from_slice(it.bytes()).ok()).unwrap_or_default()
+        contents.and_then(|it| pinfold_core::durable::parse(it.bytes()).ok()).unwrap_or_default()
     }
 
     pub fn dispatches(&self) -> impl Iterator<Item = &Dispatch> {
