@@ -80,4 +80,4 @@ if [[ -z ${PINFOLD_TEST_DATA:-} ]]; then
   echo "PINFOLD_TEST_DATA is not set, so the tests that read it are skipped." >&2
   set -- --skip recorded_streams --skip admission_vectors "$@"
 fi
-cargo test --workspace --tests -- --ignored --skip real_kills "$@"
+cargo test --workspace --tests -- --ignored --skip real_kills --skip soak "$@"

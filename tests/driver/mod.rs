@@ -11,6 +11,7 @@ mod people;
 mod phases;
 mod real_agent;
 mod sandbox;
+mod soak;
 
 use std::ops::Deref;
 use std::path::PathBuf;

@@ -45,7 +45,7 @@ fn lease() -> Value {
 /// `valid` parses and survives storage. With any one of `breaks`, or a field or a version that is
 /// not known, it does not parse.
 #[track_caller]
-fn assert_closed<T>(valid: Value, breaks: Value)
+fn assert_closed<T>(valid: &Value, breaks: &Value)
 where
     T: DeserializeOwned + serde::Serialize + PartialEq + std::fmt::Debug,
 {
@@ -53,7 +53,7 @@ where
     assert_eq!(json!(parsed)["schema_version"], 1);
     assert_eq!(serde_json::from_value::<T>(json!(parsed)).unwrap(), parsed);
     let always = json!([["extra", 1], ["schema_version", 2]]);
-    for change in [always, breaks].iter().flat_map(|list| list.as_array().unwrap()) {
+    for change in [&always, breaks].iter().flat_map(|list| list.as_array().unwrap()) {
         let mut broken = valid.clone();
         broken[change[0].as_str().unwrap()] = change[1].clone();
         assert!(serde_json::from_value::<T>(broken).is_err(), "{change} was let through");
@@ -72,7 +72,7 @@ fn a_request_names_a_catalogued_role_and_never_a_model() {
         ["epoch", -1],
         ["task_contract", "é".repeat(8001)],
     ]);
-    assert_closed::<WorkerDispatchRequest>(request("a"), breaks);
+    assert_closed::<WorkerDispatchRequest>(&request("a"), &breaks);
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn only_dispatch_workers_carries_requests_and_they_are_one_to_four_distinct_ones
         ["dispatches", (["a", "a"].map(request))],
         ["dispatches", (["a", "b", "c", "d", "e"].map(request))],
     ]);
-    assert_closed::<DirectorCommand>(command, breaks);
+    assert_closed::<DirectorCommand>(&command, &breaks);
 }
 
 #[test]
@@ -100,31 +100,31 @@ fn an_accepted_receipt_has_a_lineage_and_a_model_of_the_kind_asked_for() {
         ["status", "rejected"],
         ["usd_cost", -0.1],
     ]);
-    assert_closed::<WorkerReceipt>(receipt(), breaks);
-    assert_closed::<WorkerLineage>(lineage(), json!([["depth", 0], ["depth", 3]]));
+    assert_closed::<WorkerReceipt>(&receipt(), &breaks);
+    assert_closed::<WorkerLineage>(&lineage(), &json!([["depth", 0], ["depth", 3]]));
 }
 
 #[test]
 fn leases_capsules_and_checkpoints_are_bounded() {
     let breaks =
         json!([["issue_number", 0], ["repo_slug", "a"], ["expires_at", "2026-01-01T00:00:00"]]);
-    assert_closed::<DriverLease>(lease(), breaks);
+    assert_closed::<DriverLease>(&lease(), &breaks);
     let writer = json!({
         "driver_id": "d", "epoch": 1, "worktree_base_digest": "b", "worktree_head_digest": "h",
     });
-    assert_closed::<WriterLease>(writer, json!([["worktree_head_digest", ""]]));
+    assert_closed::<WriterLease>(&writer, &json!([["worktree_head_digest", ""]]));
     let capsule = json!({
         "lease": lease(), "issue_goal": "g", "live_stage_label": "l", "allowed_roles": ["planner"],
         "route_policy_revision": "v", "remaining_usd_budget": 1, "remaining_wall_clock_seconds": 1,
         "prior_receipts": vec![receipt(); 20],
     });
     let breaks = json!([["prior_receipts", vec![receipt(); 21]], ["allowed_roles", ["root"]]]);
-    assert_closed::<DirectorCapsule>(capsule, breaks);
+    assert_closed::<DirectorCapsule>(&capsule, &breaks);
     let checkpoint = json!({
         "driver_id": "d", "epoch": 1, "last_committed_phase": "PLAN",
         "committed_stage_label": "l", "capsule_digest": "c",
     });
-    assert_closed::<DriverCheckpoint>(checkpoint, json!([["rotation_reason", "r".repeat(201)]]));
+    assert_closed::<DriverCheckpoint>(&checkpoint, &json!([["rotation_reason", "r".repeat(201)]]));
 }
 
 #[test]

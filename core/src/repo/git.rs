@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use super::{Change, CheckedOut, Commit, Conflict, Merge, Repo, Sha, Tips, WorktreeState, branch};
+use crate::durable::Batch;
 use crate::effect::{Errno, Exit, Fd, FileKind, Io, Launch, Lock, Open, Program, Turnstile};
 use crate::error::Context;
 use crate::forge::IssueNumber;
@@ -380,6 +381,10 @@ impl Repo for Git {
     }
 
     async fn take_back(&self, io: &Io, worker: &RunId) -> Result<()> {
-        self.copy(io, worker).erase().await
+        self.copy(io, worker).erase().await?;
+        // Once its worker is on record as closed, nobody would come back for it.
+        let (mut batch, copies) = (Batch::default(), format!("{}/worktrees", self.state_dir));
+        let added = batch.add_path(io, Fd::ROOT, &copies).await.or_else(Errno::NOT_FOUND.is_fine());
+        added.and(batch.finish(io).await).doing(format_args!("sync {copies}"))
     }
 }

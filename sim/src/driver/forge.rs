@@ -17,6 +17,7 @@ use super::git::{self, CommitId, Git};
 use super::project;
 use super::scenario::{Conduct, Scenario, Worker};
 use crate::world::World;
+use crate::world::disk::Disk;
 
 const PULLS_PER_ISSUE: u64 = 1000;
 const SLOW_CHECKS_MS: u64 = 5_000;
@@ -177,7 +178,9 @@ impl<'a> Forge<'a> {
                 reply(self.git.patch(disk, &project::copy(copy), commit))
             }
             Request::TakeBack(copy) => {
-                reply(git::discard(disk, &project::copy(copy)).doing("remove the copy")?)
+                git::discard(disk, &project::copy(copy)).doing("remove the copy")?;
+                disk.find(Disk::ROOT, project::COPIES).into_iter().for_each(|dir| disk.sync(dir));
+                reply(())
             }
             _ => self.write(request, now_ms),
         }

@@ -77,8 +77,7 @@ pub fn in_brief(disk: &Disk, issue: u64) -> Option<String> {
 }
 
 pub fn epoch(disk: &Disk) -> Option<u64> {
-    pinfold_core::durable::parse::<serde_json::Value>(disk.read(Disk::ROOT, project::EPOCH)?)
-        .ok()?["epoch"]
+    pinfold_core::durable::parse::<Value>(disk.read(Disk::ROOT, project::EPOCH)?).ok()?["epoch"]
         .as_u64()
 }
 

@@ -10,7 +10,7 @@ use crate::effect::{Errno, Fd, FileKind, Io, Lock, Meta, Turnstile};
 use crate::error::Context;
 use crate::forge::{Issue, IssueNumber};
 use crate::round::load::Wanted;
-use crate::{Error, ErrorKind, Result, time};
+use crate::{Error, ErrorKind, Result};
 
 const LOCK_TRIES: usize = 3000;
 const LOCK_RETRY: Duration = Duration::from_millis(10);

@@ -84,8 +84,6 @@ impl<'a> Director<'a> {
     pub fn report(&self, tally: &mut Tally) {
         let hazards = self.judge.sessions.iter().filter_map(|session| session.conduct.hazard());
         hazards.for_each(|hazard| tally.count(Hazard::Behaviour(hazard)));
-        let is_waived = !self.judge.resurrected.is_empty();
-        tally.waivers.extend(is_waived.then_some(("copy_outlives_power_loss", 1)));
     }
 }
 

@@ -23,7 +23,6 @@ use crate::driver::client::Request;
 use crate::driver::forge::Forge;
 use crate::driver::project;
 use crate::violation::{Invariant, Verdict, require};
-use crate::world::disk::Disk;
 use crate::world::{Event, Proc, State, World};
 
 invariants! {
@@ -63,9 +62,6 @@ pub struct Judge<'a> {
     told_to_stop: BTreeSet<Proc>,
     /// Each driver that has recorded a turn's drift, with the turn's issue.
     warned: BTreeSet<(Proc, u64)>,
-    /// The copies that core has asked to be removed, and those that a power loss has brought back.
-    returned: BTreeSet<String>,
-    pub resurrected: BTreeSet<String>,
     /// What people have done so far.
     pub deeds: Vec<Deed>,
     /// The issues for which the kill switch has been off since before a turn could be decided on.
@@ -85,8 +81,6 @@ impl<'a> Judge<'a> {
             vouched: BTreeSet::new(),
             told_to_stop: BTreeSet::new(),
             warned: BTreeSet::new(),
-            returned: BTreeSet::new(),
-            resurrected: BTreeSet::new(),
             deeds: Vec::new(),
             silenced: BTreeSet::new(),
         }
@@ -138,10 +132,6 @@ impl<'a> Judge<'a> {
             }
             Event::Exited(proc) => self.on_exit(world, forge, proc),
             Event::ToldToStop(proc) => drop(self.told_to_stop.insert(proc)),
-            Event::PowerLost => {
-                let is_back = |copy: &&String| world.disk.find(Disk::ROOT, copy).is_some();
-                self.resurrected.extend(self.returned.iter().filter(is_back).cloned());
-            }
             Event::TimePassed => self.on_change(world, forge),
             Event::Linked { by, dir, ino, .. }
                 if *world.disk[ino].name == *records::RECORD.as_bytes() =>
@@ -161,7 +151,6 @@ impl<'a> Judge<'a> {
             let is_gone = !self.is_active(world, worker);
             require!(PRIVATE_COPY, is_gone, "{worker} could still write when its copy was taken");
         }
-        self.returned.extend(matches!(request, Request::TakeBack(_)).then(|| project::copy(copy)));
         Ok(())
     }
 }

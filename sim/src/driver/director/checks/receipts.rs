@@ -154,10 +154,7 @@ impl Judge<'_> {
             );
         }
         let copies = disk.find(Disk::ROOT, project::COPIES).map_or(&[][..], |it| disk.entries(it));
-        for (name, _) in copies {
-            let path = format!("{}/{}", project::COPIES, name.escape_ascii());
-            require!(RECEIPTS, self.resurrected.contains(&path), "{path} is never taken back");
-        }
+        require!(RECEIPTS, copies.is_empty(), "a worker's copy is never taken back");
         Ok(())
     }
 }
