@@ -82,7 +82,7 @@ fn a_released_project_opens_whole_and_goes_on() {
 #[test]
 fn no_lost_record_passes_for_an_empty_one() {
     for damage in
-        ["rm director/1/record.json", "rm issues/1/runs/*/journal.jsonl", "echo junk >stops.jsonl"]
+        ["rm director/1/record.json", "echo >issues/1/timeline.jsonl", "echo junk >stops.jsonl"]
     {
         let upgraded = Upgraded::new();
         upgraded.sandbox.sh(&format!("cd state/projects/*; {damage}"));

@@ -4,6 +4,8 @@
 use std::fmt::Debug;
 
 use libfuzzer_sys::fuzz_target;
+use pinfold_core::director::contracts::DirectorCommand;
+use pinfold_core::director::record::Record;
 use pinfold_core::driver::ledger::Ledger;
 use pinfold_core::driver::timeline;
 use pinfold_core::flight::Recording;
@@ -55,6 +57,8 @@ fuzz_target!(|bytes: &[u8]| {
     check::<Delivery>(bytes);
     check::<LegRecord>(bytes);
     check::<Ledger>(bytes);
+    check::<Record>(bytes);
+    check::<DirectorCommand>(bytes);
     check_journal(bytes);
     check_recording(bytes);
     check_timeline(bytes);

@@ -72,6 +72,7 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
             .unwrap_or_default();
         let failure = report.and_then(|report| report.failure.as_ref());
         let limit = failure.filter(|failure| failure.class != FailureClass::Other);
+        let orphaned = ended.as_ref().and_then(|(record, _)| record.orphaned);
         // The entry goes in now, so that it comes before whatever follows from it.
         let place = self.book.outbox.len();
         self.book.note(
@@ -82,6 +83,7 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
                 result: JobResult::CutShort,
                 summary: String::new(),
                 usd,
+                orphaned,
             },
         );
         let (result, summary) = match (&ended, limit) {
@@ -112,7 +114,8 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
             (spend.agent_runs, spend.pause) = (spend.agent_runs + 1, None);
         }
         let summary = clip(&summary, SUMMARY_BYTES).into_owned();
-        self.book.outbox[place].event = Event::Finished { job, run_id, result, summary, usd };
+        self.book.outbox[place].event =
+            Event::Finished { job, run_id, result, summary, usd, orphaned };
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Everything that the driver knows about one issue. It is one file, replaced whole.
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::state::{Band, By, Job, Stage, Stages, State};
 use super::timeline::{Entry, Event};
@@ -18,6 +19,7 @@ pub const FAILURES_BEFORE_PARKING: u32 = 5;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Epoch(pub u64);
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ledger {
     pub format: u32,
@@ -71,6 +73,7 @@ pub struct Ledger {
     pub outbox: Vec<Entry>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Move {
     /// The state to enter. Its label follows from it.
@@ -118,6 +121,7 @@ pub struct Queue {
 }
 
 /// What stands between an issue and a person. Only a person's action resets it all.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Patience {
     /// Failed attempts at the present job.
@@ -137,6 +141,7 @@ impl Patience {
 }
 
 /// Nothing resets it.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spend {
     pub usd: Money,
@@ -171,6 +176,7 @@ impl Spend {
     }
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Work {
     /// The set-up hook has run in the present worktree.
@@ -196,6 +202,7 @@ pub struct Work {
 }
 
 /// What the next prompt has to say.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Guidance {
     /// Findings, a failing check or a diagnosis, until a change has answered them.
@@ -234,6 +241,7 @@ pub struct Running {
     pub corrections: usize,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StatusComment {
     pub id: Option<CommentId>,

@@ -34,8 +34,6 @@ mod turn;
 pub use allocator::{Driven, Mode, drive};
 
 pub use attendant::check as check_director;
-pub use attendant::store::read_record as read_director_record;
 pub use book::{read_ledger, read_timeline};
 pub use dispatch::resolve as resolve_phase;
 pub use project::{Audience, News, Project, Setting};
-pub use status::describe as describe_status;

@@ -82,7 +82,8 @@ impl Project {
         let epoch = async {
             lock(io, dir).await?;
             let epoch = Epoch(read_epoch(io, dir).await?.0 + 1);
-            durable::publish(io, dir, EPOCH, &Stamp { format: FORMAT, epoch }, IfTaken::Replace)
+            let stamp = durable::encode_line(&Stamp { format: FORMAT, epoch });
+            durable::publish_all(io, dir, vec![(EPOCH.to_owned(), stamp)], IfTaken::Replace)
                 .await
                 .doing("record the epoch")?;
             Ok(epoch)

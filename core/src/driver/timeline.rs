@@ -51,6 +51,8 @@ pub enum Event {
         result: JobResult,
         summary: String,
         usd: Money,
+        /// As in its leg's record.
+        orphaned: Option<bool>,
     },
     /// The driver moved the label.
     Checkpoint {

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::agent::Report;
 use super::harvest::Receipt;
@@ -19,17 +20,13 @@ use crate::time::Timestamp;
 const MAX_BYTES: usize = 1 << 30;
 
 /// What is known of one leg, in the order in which it is learned.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Facts {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub started: Option<Started>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ended: Option<Ended>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cleared: Option<Cleared>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub receipt: Option<Receipt>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub closed: Option<Closed>,
 }
 
@@ -144,12 +141,6 @@ pub fn parse(bytes: &[u8]) -> FactsByLeg {
 
 pub async fn read(io: &Io, site: Fd) -> Result<FactsByLeg, Errno> {
     Ok(parse(&durable::read_file(io, site, site::JOURNAL, MAX_BYTES).await?))
-}
-
-/// The same, of a site that is not open.
-pub async fn read_in(io: &Io, site: &str) -> Result<FactsByLeg, Errno> {
-    let path = format!("{site}/{}", site::JOURNAL);
-    Ok(parse(&durable::read_file(io, Fd::ROOT, path, MAX_BYTES).await?))
 }
 
 /// States facts. They survive a kill, but not yet a power loss.

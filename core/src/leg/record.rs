@@ -74,6 +74,9 @@ pub struct LegRecord {
     pub status: Option<LegStatus>,
     /// False if the leg started and nobody saw it end.
     pub status_established: bool,
+    /// Whether its keeper died before its last process, which a sweep then had to find. `None`
+    /// unless it ran and has a `status`.
+    pub orphaned: Option<bool>,
     /// Why it did not succeed, for people.
     pub reason: Option<String>,
     pub exit_code: Option<i32>,
@@ -122,6 +125,7 @@ impl LegRecord {
             label: spec.label.clone(),
             status,
             status_established: facts.ended.is_some() || facts.started.is_none(),
+            orphaned: ran.and(status).map(|_| !facts.cleared.as_ref().is_some_and(|it| it.quiet)),
             reason,
             report,
             exit_code,

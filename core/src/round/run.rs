@@ -106,7 +106,7 @@ impl Run {
     }
 
     /// A summary that is missing or damaged counts as pending.
-    pub(super) async fn complete(&self, io: &Io) -> Result<Option<Summary>> {
+    pub(crate) async fn complete(&self, io: &Io) -> Result<Option<Summary>> {
         let summary = self.read::<Summary>(io, records::SUMMARY).await?.and_then(Result::ok);
         Ok(summary.filter(|summary| summary.round_state == RoundState::Complete))
     }

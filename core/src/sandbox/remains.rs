@@ -82,9 +82,9 @@ pub async fn settle(io: &Io, home: &Home, run_id: &RunId) -> Result<bool> {
 pub(super) async fn end(io: &Io, run: &mut Run) -> Result<LegRecord> {
     round::kill(io, run, KILL_GRACE).await?;
     round::reap_children(io, run).await;
-    let spec = run.plan(io).await?.legs.pop();
-    let spec = spec.ok_or_else(|| Error::invalid(format!("{} has no leg", run.path)))?;
-    let record = run.leg_record(io, &spec.label).await?;
+    let label = run.complete(io).await?.and_then(|mut summary| summary.legs.pop());
+    let label = label.ok_or_else(|| Error::invalid(format!("{} has no leg", run.path)))?;
+    let record = run.leg_record(io, &label).await?;
     let was_doubted = record.harvest_detail.as_ref().is_some_and(|detail| detail.may_still_run);
     if was_doubted && is_still_doubted(io, run, &record).await? {
         let problem = format!("a process of session {} could not be ended", run.job.run_id);

@@ -60,6 +60,9 @@ impl Injector {
 
     /// Call before the effect for either side, while its descriptor still has a name.
     pub fn count_step(&mut self, world: &World, proc: Proc, effect: &Effect, now: Side) {
+        if self.armed.is_empty() {
+            return;
+        }
         let verb = Verb::of(effect);
         for armed in &mut self.armed {
             if let When::Step { by, side, step, nth } = &armed.when

@@ -15,7 +15,8 @@ pub type Id = Text<1, 128>;
 impl<const MIN: usize, const MAX: usize> Text<MIN, MAX> {
     /// For text of our own: cut, or padded, to fit.
     pub fn fitted(text: &str) -> Self {
-        Text(format!("{text:MIN$.MAX$}"))
+        let fits = text.len() <= MAX && text.chars().take(MIN).count() == MIN;
+        Text(if fits { text.to_owned() } else { format!("{text:MIN$.MAX$}") })
     }
 }
 

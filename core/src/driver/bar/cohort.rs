@@ -1,7 +1,5 @@
 //! The records of one issue, and the totals of many.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
 use crate::director::record::Observation;
@@ -11,11 +9,9 @@ use crate::driver::ledger::Ledger;
 use crate::driver::read::Known;
 use crate::driver::schedule::SchedulingModel;
 use crate::driver::state::{Stage, Stages, State};
-use crate::driver::timeline::{Entry, Event, JobResult};
+use crate::driver::timeline::{Entry, Event};
 use crate::driver::{Project, book};
-use crate::effect::{Errno, Io};
-use crate::error::Context;
-use crate::leg::journal;
+use crate::effect::Io;
 use crate::time::{self, Timestamp};
 use crate::{Error, Result};
 
@@ -28,8 +24,6 @@ pub(super) struct Dossier {
     pub(super) turns: Vec<Observation>,
     /// `None` if the forge was not read.
     pub(super) labels: Option<Stages>,
-    /// For each finished job that ran: whether its keeper saw its last process go.
-    pub(super) quiet_jobs: Vec<bool>,
 }
 
 impl Dossier {
@@ -51,28 +45,9 @@ impl Dossier {
                 "the timeline of issue {number} has {found} of its {all} entries"
             )));
         }
-        let (home, mut quiet_jobs) = (project.jobs(ledger.number), Vec::new());
-        for entry in &entries {
-            let Event::Finished { run_id, result, .. } = &entry.event else { continue };
-            let run_dir = home.run_dir(run_id);
-            let legs = match journal::read_in(io, &run_dir).await {
-                Err(Errno::NOT_FOUND) => BTreeMap::new(),
-                read => read.doing(format_args!("read the journal of {run_dir}"))?,
-            };
-            match legs.into_values().find(|facts| facts.started.is_some()) {
-                Some(facts) => quiet_jobs.push(facts.cleared.is_some_and(|it| it.quiet)),
-                None if *result == JobResult::Answered => {
-                    return Err(Error::invalid(format!(
-                        "the journal of {run_dir} is damaged or gone"
-                    )));
-                }
-                // It may never have started.
-                None => {}
-            }
-        }
         let turns = store::read_record(io, project, ledger.number).await?.observations;
         let labels = known.issue.as_ref().map(|it| Stage::among(&it.labels, &config.label_prefix));
-        Ok(Some(Dossier { ledger: ledger.clone(), entries, turns, labels, quiet_jobs }))
+        Ok(Some(Dossier { ledger: ledger.clone(), entries, turns, labels }))
     }
 
     pub(super) fn events(&self) -> impl Iterator<Item = &Event> {
@@ -123,8 +98,12 @@ impl Window {
     pub(super) fn of(issues: &[&Dossier]) -> Window {
         let mut window = Window { issues: issues.len(), ..Window::default() };
         for issue in issues {
-            window.jobs += issue.quiet_jobs.len();
-            window.orphaned_jobs += issue.quiet_jobs.iter().filter(|&&quiet| !quiet).count();
+            for event in issue.events() {
+                if let Event::Finished { orphaned: Some(orphaned), .. } = event {
+                    window.jobs += 1;
+                    window.orphaned_jobs += usize::from(*orphaned);
+                }
+            }
             let Some((state, end)) = issue.end() else { continue };
             let is_revival = |it: &Entry| it.n > end.n && matches!(it.event, Event::Adopted { .. });
             window.completed += 1;

@@ -63,18 +63,19 @@ fn merged_issue(now: Timestamp, scheduling_model: SchedulingModel) -> Dossier {
     let (job, run_id, result) = (Job::Check, RunId::new(now, 0), JobResult::Answered);
     ledger.note(
         now,
-        Event::Finished { job, run_id, result, summary: String::new(), usd: Money::default() },
+        Event::Finished {
+            job,
+            run_id,
+            result,
+            summary: String::new(),
+            usd: Money::default(),
+            orphaned: Some(false),
+        },
     );
     ledger.enter(State::Merged, "", now);
     let turns =
         vec![turn("a", now, &json!([TurnFailure::ResumeLoss, ""])), turn("b", now, &Value::Null)];
-    Dossier {
-        entries: ledger.outbox.clone(),
-        ledger,
-        turns,
-        labels: Some([].into()),
-        quiet_jobs: vec![true],
-    }
+    Dossier { entries: ledger.outbox.clone(), ledger, turns, labels: Some([].into()) }
 }
 
 fn append(issue: &mut Dossier, event: Event) {
@@ -131,7 +132,11 @@ fn each_breach_fails_its_own_line() {
     fails("label_desyncs", |it| {
         append(&mut it.issues[0], Event::Adopted { from: Stage::Find, to: Stage::Plan })
     });
-    fails("orphan_processes", |it| it.issues[0].quiet_jobs.push(false));
+    fails("orphan_processes", |it| {
+        if let Event::Finished { orphaned, .. } = &mut it.issues[0].entries[2].event {
+            *orphaned = Some(true);
+        }
+    });
     fails("terminal_success_rate", |it| {
         it.issues[0].entries[3].event =
             Event::Entered { state: State::Closed, reason: String::new() };

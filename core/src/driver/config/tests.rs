@@ -106,7 +106,7 @@ fn a_mistake_is_refused_with_its_line_its_key_and_a_fix() {
         ("[director]\nreview_canary_repo = 'a'", "director.review_canary_repo", "disarm"),
         ("[director]\nenabled = 'false'", "director.enabled", "no quotes"),
         (
-            "[director]\nexecution_runtime = 'fable_director'\n[pipeline]\nscheduling_model = 'phase_requeue'",
+            "[pipeline]\nscheduling_model = 'phase_requeue'\n[director]\nexecution_runtime = 'fable_director'",
             "director.execution_runtime",
             "issue_controller",
         ),

@@ -10,7 +10,8 @@ use crate::violation::Violation;
 use crate::world::disk::Disk;
 
 /// A canary takes time, and a run's id holds the time. A ledger's `plan` is such an id.
-const CLOCKED: [&str; 6] = ["at", "enqueued_at", "ready_at", "waited_ms", "run_id", "plan"];
+const CLOCKED: [&str; 7] =
+    ["at", "noted_at", "enqueued_at", "ready_at", "waited_ms", "run_id", "plan"];
 
 /// Of one issue, once everything has settled.
 #[derive(Debug, PartialEq, Eq)]
