@@ -133,11 +133,19 @@ impl Submission<'_> {
             let dir = io.open(home_dir, &staged, Open::Dir).await.doing(in_home("open a run"));
             let filled = async {
                 let dir = dir.clone()?;
-                let job = self.start_processes(dir, gate_read).await?;
-                self.write_files(dir, &job).await.doing(in_home("write a run"))?;
-                let path = format!("{RUNS}/{}", self.id);
-                io.rename(home_dir, &staged, &path, false).await.doing(in_home("accept a run"))?;
-                Ok(Run { path: self.home.run_dir(&self.id), job, dir, own_kill: None })
+                let log = io.open(dir, site::SUPERVISOR_LOG, Open::Append).await;
+                let log = log.doing(in_home("write a run"))?;
+                // While we hold its lock, gc does not take the run for a dead submit's.
+                io.with(log, async {
+                    let job = self.start_processes(log, gate_read).await?;
+                    self.write_files(dir, &job).await.doing(in_home("write a run"))?;
+                    let path = format!("{RUNS}/{}", self.id);
+                    io.rename(home_dir, &staged, &path, false)
+                        .await
+                        .doing(in_home("accept a run"))?;
+                    Ok(Run { path: self.home.run_dir(&self.id), job, dir, own_kill: None })
+                })
+                .await
             }
             .await;
             if filled.is_err() {
@@ -152,10 +160,10 @@ impl Submission<'_> {
         accepted
     }
 
-    async fn start_processes(&self, dir: Fd, gate: Fd) -> Result<Job> {
+    async fn start_processes(&self, log: Fd, gate: Fd) -> Result<Job> {
         let (io, run_dir) = (self.io, self.home.run_dir(&self.id));
         let mark = format!("{}-{:016x}", self.id, io.random().await);
-        let runner = self.start_runner(dir, gate, &mark).await.doing("start the runner")?;
+        let runner = self.start_runner(log, gate, &mark).await.doing("start the runner")?;
         let staged = format!("{}/{STAGING}/{}", self.home.path, self.id);
         let reaper = Role::Reaper { run_dir }.start(io, &staged, Some(gate)).await?;
         Ok(Job {
@@ -176,18 +184,14 @@ impl Submission<'_> {
 
     /// Its standard error, which its keepers share, carries a lock. That shows a reader in another
     /// container, to whom its pid means nothing, that the round is alive.
-    async fn start_runner(&self, dir: Fd, gate: Fd, mark: &str) -> Result<Identity, Errno> {
+    async fn start_runner(&self, log: Fd, gate: Fd, mark: &str) -> Result<Identity, Errno> {
         let io = self.io;
-        let log = io.open(dir, site::SUPERVISOR_LOG, Open::Append).await?;
         let runner = Role::Runner { run_dir: self.home.run_dir(&self.id) };
         let mut launch = runner.launch(Some(gate), Some(log));
         launch.env_file = self.options.env_file;
         launch.set.push((MARK_VARIABLE.to_owned(), mark.to_owned()));
-        io.with(log, async {
-            io.lock(log, Lock::Share).await?;
-            process::identify(io, io.spawn(launch).await?).await
-        })
-        .await
+        io.lock(log, Lock::Share).await?;
+        process::identify(io, io.spawn(launch).await?).await
     }
 
     async fn write_files(&self, dir: Fd, job: &Job) -> Result<(), Errno> {

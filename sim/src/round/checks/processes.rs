@@ -220,7 +220,10 @@ impl Judge<'_> {
             return false;
         }
         let session = truth.leader.map(|leader| world.processes[leader].id.pid);
-        let is_ambiguous = Some(world.processes[proc].session) == session;
+        // Whoever has the leader's pid now can only lead a later session of that number.
+        let is_reused =
+            world.processes.present().any(|it| Some(world.processes[it].id.pid) == session);
+        let is_ambiguous = Some(world.processes[proc].session) == session && !is_reused;
         (truth.has_escapee, truth.is_ambiguous) = (true, truth.is_ambiguous || is_ambiguous);
         self.waivers.insert(if is_ambiguous {
             "leaderless_session"
