@@ -1,7 +1,8 @@
 //! State that a release wrote, which must open for ever, and state from a later one, which must not.
 //!
 //! The fixture is never regenerated. It has a round whose leg `bad` failed, an issue that was merged
-//! under a director, and one that waits for a person. It has no `repo.git`, which is git's format.
+//! under a director, and one that waits for a person.
+//! Git's files, recordings and the director's logs are left out.
 
 use std::fs;
 

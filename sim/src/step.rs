@@ -107,7 +107,7 @@ impl Verb {
             Effect::Spawn(_) => Verb::Spawn,
             Effect::Fork(_) => Verb::Fork,
             Effect::Reap(_) => Verb::Reap,
-            Effect::ListProcesses => Verb::Scan,
+            Effect::ListProcesses | Effect::ListFamily => Verb::Scan,
             Effect::Inspect(_) | Effect::HasEnv { .. } => Verb::Inspect,
             Effect::Pin(_) => Verb::Pin,
             Effect::Signal { .. } | Effect::SignalGroup { .. } => Verb::Signal,

@@ -237,6 +237,10 @@ impl Io {
             .expect("having no children is an answer, and nothing else can go wrong")
     }
 
+    pub async fn list_family(&self) -> Result<Vec<Pid>> {
+        ask!(self, Effect::ListFamily, Answer::Pids(pids) => pids)
+    }
+
     pub async fn list_processes(&self) -> Result<Vec<Pid>> {
         ask!(self, Effect::ListProcesses, Answer::Pids(pids) => pids)
     }

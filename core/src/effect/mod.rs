@@ -150,6 +150,9 @@ pub enum Effect {
     Reap(Option<Pid>),
     /// Gives the `Pids` that exist, zombies included.
     ListProcesses,
+    /// The same, of this process and its descendants. It may list others too, and may miss one
+    /// whose relative exits meanwhile.
+    ListFamily,
     /// Gives `Process`, or fails with `NO_PROCESS`.
     Inspect(Pid),
     /// Whether a process's environment holds `entry`, a `KEY=value`. Gives `Flag`.

@@ -293,6 +293,7 @@ pub fn describe(effect: &Effect) -> String {
         | Effect::TakeSignals(_)
         | Effect::Reap(_)
         | Effect::ListProcesses
+        | Effect::ListFamily
         | Effect::Inspect(_)
         | Effect::Pin(_)
         | Effect::Signal { .. }

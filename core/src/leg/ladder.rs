@@ -96,7 +96,8 @@ impl Ladder {
         now: Instant,
     ) -> bool {
         let found = async {
-            let table = Table::scan(io, me.started).await?;
+            // If each keeper read every process, a thousand legs would cost a million reads.
+            let table = Table::of(io, io.list_family().await?, me.started).await?;
             table.family(io, vec![table.get(me).ok_or(Errno::NO_PROCESS)?], spared).await
         };
         let Ok(mut family) = found.await else {

@@ -67,8 +67,12 @@ pub struct Table(pub Vec<Process>);
 impl Table {
     /// Leaves out what is older than `since`, which no descendant of it can be.
     pub async fn scan(io: &Io, since: u64) -> Result<Table, Errno> {
+        Table::of(io, io.list_processes().await?, since).await
+    }
+
+    pub async fn of(io: &Io, pids: Vec<Pid>, since: u64) -> Result<Table, Errno> {
         let mut table = Vec::new();
-        for pid in io.list_processes().await? {
+        for pid in pids {
             match io.inspect(pid).await {
                 Ok(process) if process.id.started >= since => table.push(process),
                 Err(errno) if !is_out_of_sight(errno) => return Err(errno),

@@ -192,7 +192,13 @@ impl<'a> Reader<'a> {
                 || line.len() == LINE_BYTES
                 || at_end && last && !line.is_empty()
             {
-                out.write_all(tell(self.narrator.as_mut(), line).as_bytes())?;
+                let is_plain =
+                    |text: &[u8]| text.iter().all(|byte| matches!(byte, b' '..=b'~' | b'\t'));
+                if self.narrator.is_none() && line.strip_suffix(b"\n").is_some_and(is_plain) {
+                    out.write_all(line)?;
+                } else {
+                    out.write_all(tell(self.narrator.as_mut(), line).as_bytes())?;
+                }
                 line.clear();
             }
             if at_end {

@@ -116,6 +116,7 @@ impl Os {
             Effect::Fork(assignment) => Answer::Pid(spawn::fork_keeper(self.watch, &assignment)?),
             Effect::Reap(child) => Answer::Reaped(self.reap(child)?),
             Effect::ListProcesses => Answer::Pids(procfs::list()?),
+            Effect::ListFamily => Answer::Pids(procfs::family()?),
             Effect::Inspect(pid) => Answer::Process(procfs::inspect(pid)?),
             Effect::HasEnv { pid, entry } => Answer::Flag(procfs::has_env(pid, &entry)?),
             Effect::Pin(pid) => {

@@ -1,5 +1,6 @@
 //! What `/proc` says about processes.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
@@ -32,6 +33,28 @@ pub fn realm() -> io::Result<Realm> {
 pub fn list() -> io::Result<Vec<Pid>> {
     let names = files::list(files::open(CWD, "/proc".as_ref(), Open::Dir)?.as_fd(), usize::MAX)?;
     Ok(names.iter().filter_map(|name| name.to_str()?.parse().ok().map(Pid)).collect())
+}
+
+pub fn family() -> io::Result<Vec<Pid>> {
+    // A kernel has these files only if it was built with CONFIG_PROC_CHILDREN.
+    if !std::fs::exists("/proc/thread-self/children")? {
+        return list();
+    }
+    let (mut family, mut next) = (vec![Pid(std::process::id())], 0);
+    let mut seen = BTreeSet::new();
+    while let Some(&parent) = family.get(next) {
+        next += 1;
+        // Each thread has its own children. What cannot be read has exited.
+        for thread in
+            std::fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten()
+        {
+            let children =
+                std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            let children = children.split(' ').filter_map(|pid| pid.parse().ok());
+            family.extend(children.filter(|&pid| seen.insert(pid)).map(Pid));
+        }
+    }
+    Ok(family)
 }
 
 pub fn inspect(pid: Pid) -> rustix::io::Result<Process> {

@@ -205,6 +205,7 @@ impl World {
             }
             Effect::Reap(child) => Ok(Answer::Reaped(self.reap(by, *child))),
             Effect::ListProcesses => Ok(Answer::Pids(self.processes.pids())),
+            Effect::ListFamily => Ok(Answer::Pids(self.processes.family_pids(by))),
             Effect::Inspect(pid) => self.processes.inspect(*pid).map(Answer::Process),
             Effect::HasEnv { pid, entry } => {
                 let process = &self.processes[self.processes.find(*pid)?];

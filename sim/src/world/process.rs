@@ -220,6 +220,11 @@ impl Processes {
         parents.take_while(|&up| up != Proc::INIT)
     }
 
+    pub(super) fn family_pids(&self, head: Proc) -> Vec<Pid> {
+        let is_kin = |&proc: &Proc| proc == head || self.ancestors(proc).any(|up| up == head);
+        self.present().filter(is_kin).map(|proc| self[proc].id.pid).collect()
+    }
+
     pub(super) fn pids(&self) -> Vec<Pid> {
         let mut pids: Vec<Pid> = self.present().map(|proc| self[proc].id.pid).collect();
         pids.sort_unstable();
