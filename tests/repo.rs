@@ -184,6 +184,19 @@ fn a_submodule_of_the_base_is_left_as_it_is() {
 }
 
 #[test]
+fn the_locks_of_a_git_that_was_killed_cost_one_try() {
+    for lock in ["index-1.lock", "refs/matched/1.lock"] {
+        let checkout = Checkout::after("");
+        let head = checkout.implement("echo one >file");
+        checkout.write(&format!("state/repo.git/{lock}"), "");
+        let base = checkout.base();
+        let refused = run(async |io| checkout.git.check_out(io, ISSUE, &base).await).unwrap_err();
+        assert!(refused.message.contains(lock), "{refused}");
+        checkout.check_out(&head);
+    }
+}
+
+#[test]
 fn a_worktree_that_was_deleted_by_hand_comes_back() {
     let repo = Checkout::after("");
     let head = repo.implement("echo a >a");

@@ -39,6 +39,8 @@ fn random_kills_lose_no_work_and_leave_nothing_behind() {
             sleep(Duration::from_millis(random.next_u64() % 800));
             let mut living = pipeline.processes();
             living.retain(|&it| it != driver.process() && it != victim.process());
+            // A git that is killed in the operator's checkout leaves a lock that is theirs to remove.
+            living.retain(|it| !it.has("GIT_CONFIG_GLOBAL="));
             if let Some(index) = (random.next_u64() as usize).checked_rem(living.len()) {
                 living[index].signal(Signal::KILL);
                 kills += 1;

@@ -122,8 +122,8 @@ impl<'a> Book<'a> {
         if !inherited {
             ledger.outbox.clear();
         } else {
-            // After our own failed sync, even entries that can be read back may never be durable.
-            if ledger.epoch < life.epoch {
+            // After a failed sync, even entries that can be read back may never be durable.
+            if ledger.epoch < life.epoch && ledger.trouble.is_none() {
                 let stored =
                     timeline::parse(&read_stored_timeline(io, project, number).await?, &[]);
                 ledger.outbox.retain(|entry| {

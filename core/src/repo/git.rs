@@ -3,6 +3,7 @@
 //! A worktree has a `.git` of its own for the agent to use and spoil. The driver's calls never read
 //! it, nor the user's global settings, so they run no hook, filter or helper that an agent set up.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use super::{Change, CheckedOut, Commit, Conflict, Merge, Repo, Sha, Tips, WorktreeState, branch};
@@ -75,6 +76,9 @@ pub struct Git {
     origin: Origin,
     /// Two fetches would fight over the same refs.
     fetching: Turnstile,
+    /// No command starts while stale locks are being removed.
+    starting: Turnstile,
+    running: Cell<usize>,
 }
 
 /// One git command, being put together.
@@ -107,9 +111,15 @@ impl Call<'_> {
                 command::run(io, launch, TIMEOUT).await
             }
         };
-        let finished = io.with(lock, running).await.doing(format_args!("run git {verb}"))?;
+        git.starting.pass(io, async { git.running.update(|count| count + 1) }).await;
+        let finished = io.with(lock, running).await;
+        git.running.update(|count| count - 1);
+        let finished = finished.doing(format_args!("run git {verb}"))?;
         let [out, err] =
             finished.outputs.map(|bytes| String::from_utf8_lossy(&bytes).trim_end().to_owned());
+        if err.contains(".lock': File exists") {
+            git.unlock_if_idle(io).await;
+        }
         match finished.exit {
             Some(Exit::Code(code)) => Ok((code, out, err)),
             Some(exit) => Err(Error::unavailable(format!("git {verb} ended with {exit}"))),
@@ -159,11 +169,23 @@ fn failed(verb: &str, why: &str) -> Error {
 impl Git {
     /// `program` is git 2.38 or later.
     pub fn new(program: String, state_dir: String, base: String, origin: Origin) -> Git {
-        Git { program, state_dir, base, origin, fetching: Turnstile::default() }
+        let (fetching, starting, running) = Default::default();
+        Git { program, state_dir, base, origin, fetching, starting, running }
     }
 
     pub(super) fn repo_path(&self) -> String {
         format!("{}/repo.git", self.state_dir)
+    }
+
+    /// While no command of ours runs, a lock in the private repository is that of one which was
+    /// killed. One in the operator's checkout may be theirs, and is left alone.
+    async fn unlock_if_idle(&self, io: &Io) {
+        let unlocking = async {
+            if self.running.get() == 0 {
+                let _ = remove_stale_locks(io, &self.repo_path()).await;
+            }
+        };
+        self.starting.pass(io, unlocking).await;
     }
 
     fn lock_path(&self) -> String {
@@ -259,7 +281,7 @@ impl Git {
     }
 }
 
-/// Git leaves its lock files behind if the power goes, and then refuses to work.
+/// Git leaves its lock files behind if it is killed or the power goes, and then refuses to work.
 async fn remove_stale_locks(io: &Io, dir: &str) -> Result<(), Errno> {
     for name in durable::list_if_present(io, dir).await? {
         let path = format!("{dir}/{}", name.display());

@@ -168,7 +168,11 @@ impl<'a> Judge<'a> {
             Event::Exited(proc) => return self.on_exit(world, proc),
             Event::Signalled { by, to, .. } => return self.on_signal(world, by, to),
             Event::TimePassed => return self.on_time(world),
-            Event::PowerLost => return self.on_power_loss(world),
+            Event::PowerLost => {
+                // The rename that accepted it may have been undone.
+                self.run = self.run_dir(&world.disk);
+                return self.on_power_loss(world);
+            }
             Event::Read { by, ino } if self.is_pinfold(by) => return self.on_read(world, by, ino),
             Event::Wrote { by, ino } if self.is_pinfold(by) => {
                 return self.on_write(world, by, ino);
