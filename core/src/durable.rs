@@ -75,6 +75,19 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
     serde_json::from_str(str::from_utf8(bytes).map_err(serde::de::Error::custom)?)
 }
 
+/// Each line with its newline. The last may have none.
+pub fn lines(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let end = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |newline| newline + 1);
+        bytes.split_off(..end).filter(|line| !line.is_empty())
+    })
+}
+
+/// The records of an append-only file. A line that a crash has torn is left out.
+pub fn parse_lines<T: DeserializeOwned>(bytes: &[u8]) -> impl Iterator<Item = T> {
+    lines(bytes).filter(|&line| line != b"\n").filter_map(|line| parse(line).ok())
+}
+
 /// A stored record that has a `format`. One of another format is refused, whatever it holds.
 pub fn decode<T: DeserializeOwned>(path: &str, bytes: &[u8], format: u32) -> crate::Result<T> {
     #[derive(Deserialize)]

@@ -197,7 +197,7 @@ fn quiet() -> Quiet {
         let owner = process::identify_self(io).await.unwrap();
         let domain = Domain { owner, mark: "none", same_realm: true };
         let site = io.open(Fd::ROOT, "/site", Open::Dir).await.unwrap();
-        io.with(site, quiesce::sweep(io, site, &domain)).await.unwrap()
+        io.with(site, quiesce::sweep(io, &mut pinfold_core::leg::journal::Reader::new(site), &domain)).await.unwrap()
     })
 }
 

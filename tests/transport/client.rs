@@ -67,7 +67,7 @@ fn a_silent_server_holds_up_no_other_task_and_is_given_up_on() {
             let why = io.http(request(&format!("{}/", forge.url), Duration::from_secs(1))).await;
             order.borrow_mut().push(why.unwrap_err());
         };
-        tasks.beside(asking).await;
+        tasks.beside(io, asking).await;
     });
     assert_eq!(order.take(), ["slept", "it took longer than 1s"]);
 }

@@ -14,7 +14,7 @@ use super::project::{Incarnation, News, Setting};
 use super::state::{Phase, Stage};
 use super::turn::{self, Call};
 use super::{book, dispatch};
-use crate::effect::{Fd, Io, Reaped, Signal, Tasks};
+use crate::effect::{Fd, Io, Reaped, Tasks};
 use crate::error::Context;
 use crate::forge::{Forge, IssueNumber};
 use crate::leg::process;
@@ -63,7 +63,7 @@ pub async fn drive<F: Forge, R: Repo>(
         let me = process::identify_self(io).await.doing("identify the driver")?;
         let is_directed = config.execution_runtime == ExecutionRuntime::FableDirector;
         audience.hear(News::Began { process: me, epoch, has_director: is_directed });
-        let (config, stopping) = (RefCell::new(Rc::new(config)), Cell::new(false));
+        let config = Rc::new(config);
         let life = Incarnation {
             io,
             project,
@@ -71,8 +71,9 @@ pub async fn drive<F: Forge, R: Repo>(
             me,
             epoch,
             state_dir,
-            config,
-            stopping,
+            latest_settings: RefCell::new((source.clone(), Ok(Rc::clone(&config)))),
+            config: RefCell::new(config),
+            stopping: Cell::new(false),
             abort,
             status_settles: RefCell::default(),
             attendant: is_directed.then(Attendant::default),
@@ -86,7 +87,7 @@ pub async fn drive<F: Forge, R: Repo>(
             life.attendant.iter().for_each(Attendant::dismiss);
             driven
         };
-        tasks.beside(running).await
+        tasks.beside(io, running).await
     }
     .await;
     io.close_all(open).await;
@@ -230,9 +231,7 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
     async fn sleep(&mut self, until: Option<Instant>) -> Now {
         let (io, Wires { signals, bell, abort_pull, .. }) = (self.io, self.wires);
         let (ready, now) = io.wait(vec![signals, bell], until).await;
-        if ready.contains(&signals)
-            && io.take_signals(signals).await.iter().any(|&signal| signal != Signal::Child)
-        {
+        if ready.contains(&signals) && io.told_to_stop(signals).await {
             let said = if self.life.stopping.replace(true) {
                 let _ = io.write(abort_pull, vec![1]).await;
                 "stopping the running jobs"
@@ -295,7 +294,7 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
         if source == self.settings_source || source.is_empty() {
             return;
         }
-        let parsed = Config::parse(&project.config_path(), &source).and_then(|new| {
+        let parsed = self.life.parse_settings(&source).and_then(|new| {
             let same = (&new.forge, &new.label_prefix) == (&old.forge, &old.label_prefix);
             same.then_some(new).ok_or_else(|| {
                 Error::invalid("[forge] or label_prefix has changed, which takes a restart")
@@ -309,7 +308,7 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
                     let said = Error::invalid("the director starts when the driver is restarted");
                     self.life.audience.hear(News::Driver(&said));
                 }
-                self.life.config.replace(Rc::new(new));
+                self.life.config.replace(new);
                 self.board.look_at_waiting(now);
             }
             Err(error) => self.life.audience.hear(News::Driver(&error)),

@@ -41,7 +41,7 @@ pub struct Project {
 
 impl Project {
     pub fn config_path(&self) -> String {
-        format!("{}/{}", self.root, config::FILE_NAME)
+        [&self.root, config::FILE_NAME].join("/")
     }
 
     pub fn issue_dir(&self, number: IssueNumber) -> String {
@@ -166,6 +166,8 @@ pub(super) struct Incarnation<'a> {
     pub state_dir: Fd,
     /// The last that was valid. A turn keeps the one that it began with.
     pub config: RefCell<Rc<Config>>,
+    /// The text that was last parsed, and what came of it.
+    pub latest_settings: RefCell<(Vec<u8>, Result<Rc<Config>>)>,
     /// Once set, no job starts.
     pub stopping: Cell<bool>,
     /// Becomes readable when running jobs are to be stopped too.
@@ -179,6 +181,16 @@ pub(super) struct Incarnation<'a> {
 impl Incarnation<'_> {
     pub fn config(&self) -> Rc<Config> {
         Rc::clone(&self.config.borrow())
+    }
+
+    /// The file is read at every poll and before every session, and seldom changes.
+    pub fn parse_settings(&self, source: &[u8]) -> Result<Rc<Config>> {
+        let mut latest = self.latest_settings.borrow_mut();
+        if latest.0 != source {
+            let parsed = Config::parse(&self.project.config_path(), source);
+            *latest = (source.to_vec(), parsed.map(Rc::new));
+        }
+        latest.1.clone()
     }
 
     pub fn director_is_busy(&self) -> bool {

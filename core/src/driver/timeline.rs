@@ -109,8 +109,7 @@ pub fn encode(entries: &[Entry]) -> Vec<u8> {
 
 /// The entries of the file and of the ledger's `outbox`, each once and in order.
 pub fn parse(bytes: &[u8], outbox: &[Entry]) -> Vec<Entry> {
-    let lines = bytes.split(|&byte| byte == b'\n');
-    let stored = lines.filter_map(|line| durable::parse::<Entry>(line).ok());
+    let stored = durable::parse_lines::<Entry>(bytes);
     let entries = stored.chain(outbox.iter().cloned()).map(|entry| (entry.n, entry));
     entries.collect::<BTreeMap<_, _>>().into_values().collect()
 }

@@ -1,10 +1,14 @@
 //! One typed method for each effect. Their contracts are on [`Effect`].
 
 use std::ffi::OsString;
+use std::future::poll_fn;
 use std::rc::Rc;
+use std::task::Poll;
 use std::time::Duration;
 
-use super::machine::Mailbox;
+use futures_util::FutureExt;
+
+use super::machine::{Awaited, Mailbox};
 use super::{
     Answer, Effect, Errno, Fd, HttpRequest, HttpResponse, Launch, Lock, Meta, Open, Pid, Process,
     Realm, Reaped, Reply, Signal,
@@ -18,7 +22,7 @@ type Result<T> = std::result::Result<T, Errno>;
 
 /// A protocol's only way to reach the world.
 pub struct Io {
-    mailbox: Rc<Mailbox>,
+    pub(super) mailbox: Rc<Mailbox>,
 }
 
 /// Asks for an effect and unpacks the one answer that it can have.
@@ -63,6 +67,18 @@ impl Io {
         self.mailbox.can_advance.set(true);
     }
 
+    /// Waits for something that another protocol of this machine brings about.
+    pub(crate) async fn until(&self, mut holds: impl FnMut() -> bool) {
+        poll_fn(|_| {
+            if holds() {
+                return Poll::Ready(());
+            }
+            self.mailbox.awaited.set(Awaited::ANYTHING);
+            Poll::Pending
+        })
+        .await;
+    }
+
     pub fn mark(&self, mark: Mark) {
         let mut marks = self.mailbox.marks.get();
         marks.insert(mark);
@@ -70,10 +86,12 @@ impl Io {
     }
 
     /// Runs `body`, then closes `fd` whatever it returned.
-    pub async fn with<T>(&self, fd: Fd, body: impl Future<Output = T>) -> T {
-        let output = body.await;
-        self.close(fd).await;
-        output
+    pub fn with<T>(&self, fd: Fd, body: impl Future<Output = T>) -> impl Future<Output = T> {
+        // An `async fn` would hold `body` twice, and so double in size at each level.
+        body.then(async move |output| {
+            self.close(fd).await;
+            output
+        })
     }
 
     pub async fn now(&self) -> Now {

@@ -1,7 +1,7 @@
 //! Turns an `async fn` over [`Io`] into a state machine that a world steps by hand.
 //!
-//! There are no wakers: a protocol can only be waiting for a reply, and the world knows when it
-//! has given one.
+//! There are no wakers: a protocol can only be waiting for a reply, or for another protocol that
+//! has had one, and the world knows when it has given one.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -46,7 +46,9 @@ impl<'a, T> Machine<'a, T> {
         while self.mailbox.can_advance.get() && self.mailbox.slots.borrow().asked.is_empty() {
             self.mailbox.can_advance.set(false);
             let mut context = Context::from_waker(Waker::noop());
-            if let Poll::Ready(output) = self.protocol.as_mut().poll(&mut context) {
+            let polled = self.protocol.as_mut().poll(&mut context);
+            self.mailbox.answered.set(Awaited::default());
+            if let Poll::Ready(output) = polled {
                 return Step::Done(output);
             }
         }
@@ -58,6 +60,7 @@ impl<'a, T> Machine<'a, T> {
 
     pub fn handle_reply(&mut self, ticket: Ticket, reply: Reply) {
         self.mailbox.slots.borrow_mut().replies[ticket.0] = Some(reply);
+        self.mailbox.answered.update(|answered| answered.and(Awaited::reply(ticket)));
         self.mailbox.can_advance.set(true);
     }
 
@@ -67,9 +70,33 @@ impl<'a, T> Machine<'a, T> {
     }
 }
 
+/// What could let a protocol go on. Tickets share its bits, which costs only a needless poll.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Awaited(u64);
+
+impl Awaited {
+    pub const ANYTHING: Awaited = Awaited(u64::MAX);
+
+    fn reply(ticket: Ticket) -> Awaited {
+        Awaited(1 << (ticket.0 % 63))
+    }
+
+    fn and(self, other: Awaited) -> Awaited {
+        Awaited(self.0 | other.0)
+    }
+
+    fn is_met_by(self, answered: Awaited) -> bool {
+        self.0 == Awaited::ANYTHING.0 || self.0 & answered.0 != 0
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Mailbox {
     slots: RefCell<Slots>,
+    /// By the protocol that is being polled.
+    pub(super) awaited: Cell<Awaited>,
+    /// Since the machine was last polled.
+    answered: Cell<Awaited>,
     pub(super) can_advance: Cell<bool>,
     pub(super) marks: Cell<Marks>,
 }
@@ -92,10 +119,28 @@ impl Mailbox {
         slots.asked.push_back((ticket, effect));
         poll_fn(move |_| {
             let mut slots = self.slots.borrow_mut();
-            let Some(reply) = slots.replies[ticket.0].take() else { return Poll::Pending };
+            let Some(reply) = slots.replies[ticket.0].take() else {
+                self.awaited.update(|awaited| awaited.and(Awaited::reply(ticket)));
+                return Poll::Pending;
+            };
             slots.free.push(ticket);
             Poll::Ready(reply)
         })
+    }
+
+    /// Polls one of several protocols, unless nothing that it `awaited` last time has come.
+    pub(super) fn poll_if_due<T>(
+        &self,
+        awaited: &mut Awaited,
+        poll: impl FnOnce() -> Poll<T>,
+    ) -> Poll<T> {
+        let (by_others, mut polled) = (self.awaited.take(), Poll::Pending);
+        if awaited.is_met_by(self.answered.get()) {
+            polled = poll();
+            *awaited = self.awaited.get();
+        }
+        self.awaited.set(by_others.and(*awaited));
+        polled
     }
 }
 

@@ -7,8 +7,9 @@ use std::pin::{Pin, pin};
 use std::task::Poll;
 
 use super::Io;
+use super::machine::Awaited;
 
-type Task<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
+type Task<'a> = (Awaited, Pin<Box<dyn Future<Output = ()> + 'a>>);
 
 #[derive(Default)]
 pub struct Tasks<'a> {
@@ -18,21 +19,24 @@ pub struct Tasks<'a> {
 
 impl<'a> Tasks<'a> {
     pub fn spawn(&self, task: impl Future<Output = ()> + 'a) {
-        self.spawned.borrow_mut().push(Box::pin(task));
+        self.spawned.borrow_mut().push((Awaited::ANYTHING, Box::pin(task)));
     }
 
     /// Runs `main` with the tasks beside it, and returns when all have finished.
-    pub async fn beside<T>(&self, main: impl Future<Output = T>) -> T {
-        let (mut main, mut output) = (pin!(main), None);
+    pub async fn beside<T>(&self, io: &Io, main: impl Future<Output = T>) -> T {
+        let (mut main, mut awaited, mut output) = (pin!(main), Awaited::ANYTHING, None);
         poll_fn(|context| {
             if output.is_none()
-                && let Poll::Ready(done) = main.as_mut().poll(context)
+                && let Poll::Ready(done) =
+                    io.mailbox.poll_if_due(&mut awaited, || main.as_mut().poll(context))
             {
                 output = Some(done);
             }
             let mut running = self.running.borrow_mut();
             running.append(&mut self.spawned.borrow_mut());
-            running.retain_mut(|task| task.as_mut().poll(context).is_pending());
+            running.retain_mut(|(awaited, task)| {
+                io.mailbox.poll_if_due(awaited, || task.as_mut().poll(context)).is_pending()
+            });
             output.take_if(|_| running.is_empty()).map_or(Poll::Pending, Poll::Ready)
         })
         .await
@@ -47,7 +51,7 @@ pub struct Turnstile {
 
 impl Turnstile {
     pub async fn pass<T>(&self, io: &Io, body: impl Future<Output = T>) -> T {
-        poll_fn(|_| if self.taken.replace(true) { Poll::Pending } else { Poll::Ready(()) }).await;
+        io.until(|| !self.taken.replace(true)).await;
         let output = body.await;
         self.taken.set(false);
         io.poll_again();
@@ -79,7 +83,7 @@ mod tests {
                 visit('a').await;
             });
             tasks.spawn(visit('b'));
-            tasks.beside(async {}).await;
+            tasks.beside(io, async {}).await;
             drop(tasks);
             log.into_inner()
         });

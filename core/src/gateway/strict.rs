@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 /// Refuses an object that repeats a key, at any depth and however the key is escaped.
 pub fn strict_json(text: &[u8]) -> Result<Value, String> {
-    serde_json::from_slice(text).map(|Strict(value)| value).map_err(|error| error.to_string())
+    crate::durable::parse(text).map(|Strict(value)| value).map_err(|error| error.to_string())
 }
 
 struct Strict(Value);

@@ -32,8 +32,13 @@ pub struct Collection<'a> {
 }
 
 /// The caller must be the only collector. Gives the records in the order of the legs.
-pub async fn collect(io: &Io, quiet: &Quiet, of: &Collection<'_>) -> Result<Vec<LegRecord>> {
-    let mut facts = journal::read(io, of.site).await.doing("read the journal")?;
+pub async fn collect(
+    io: &Io,
+    quiet: &Quiet,
+    mut journal: journal::Reader,
+    of: &Collection<'_>,
+) -> Result<Vec<LegRecord>> {
+    let mut facts = journal.read(io).await.doing("read the journal")?.clone();
     for spec in of.legs {
         facts.entry(spec.label.clone()).or_default();
     }
@@ -41,7 +46,7 @@ pub async fn collect(io: &Io, quiet: &Quiet, of: &Collection<'_>) -> Result<Vec<
     journal::commit(io, of.site, &facts).await.doing("record the harvest")?;
     let verdicts = of.close_all(io, &facts).await;
     journal::commit(io, of.site, &verdicts).await.doing("record the legs")?;
-    of.publish_records(io).await.doing("publish the leg records")
+    of.publish_records(io, journal).await.doing("publish the leg records")
 }
 
 fn reason_to_keep(facts: &Facts) -> Option<&'static str> {
@@ -174,8 +179,12 @@ impl Collection<'_> {
 
     /// Records come from the journal as it is read back, where the first verdict wins. Even two
     /// writers at once would publish the same bytes.
-    async fn publish_records(&self, io: &Io) -> Result<Vec<LegRecord>, Errno> {
-        let mut facts = journal::read(io, self.site).await?;
+    async fn publish_records(
+        &self,
+        io: &Io,
+        journal: journal::Reader,
+    ) -> Result<Vec<LegRecord>, Errno> {
+        let mut facts = journal.finish(io).await?;
         let record = |spec| LegRecord::new(spec, facts.remove(&spec.label).unwrap_or_default());
         let records: Vec<LegRecord> = self.legs.iter().map(record).collect();
         let files = records.iter().map(|leg| (site::record_name(&leg.label), durable::encode(leg)));

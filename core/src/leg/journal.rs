@@ -131,16 +131,41 @@ pub type FactsByLeg = BTreeMap<Label, Facts>;
 
 pub fn parse(bytes: &[u8]) -> FactsByLeg {
     let mut legs = FactsByLeg::new();
-    for line in bytes.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
-        if let Ok((label, facts)) = durable::parse(line) {
-            legs.entry(label).or_default().learn(facts);
-        }
-    }
+    learn_all(&mut legs, bytes);
     legs
 }
 
-pub async fn read(io: &Io, site: Fd) -> Result<FactsByLeg, Errno> {
-    Ok(parse(&durable::read_file(io, site, site::JOURNAL, MAX_BYTES).await?))
+fn learn_all(legs: &mut FactsByLeg, bytes: &[u8]) {
+    for (label, facts) in durable::parse_lines(bytes) {
+        legs.entry(label).or_default().learn(facts);
+    }
+}
+
+/// Reads a site's journal again and again, and parses only what is new.
+pub struct Reader {
+    pub site: Fd,
+    legs: FactsByLeg,
+    /// Up to the end of a line.
+    parsed_bytes: usize,
+}
+
+impl Reader {
+    pub fn new(site: Fd) -> Reader {
+        Reader { site, legs: FactsByLeg::new(), parsed_bytes: 0 }
+    }
+
+    pub async fn read(&mut self, io: &Io) -> Result<&FactsByLeg, Errno> {
+        let bytes = durable::read_file(io, self.site, site::JOURNAL, MAX_BYTES).await?;
+        let new = bytes.get(self.parsed_bytes..).unwrap_or_default();
+        learn_all(&mut self.legs, new);
+        self.parsed_bytes += memchr::memrchr(b'\n', new).map_or(0, |newline| newline + 1);
+        Ok(&self.legs)
+    }
+
+    pub async fn finish(mut self, io: &Io) -> Result<FactsByLeg, Errno> {
+        self.read(io).await?;
+        Ok(self.legs)
+    }
 }
 
 /// States facts. They survive a kill, but not yet a power loss.

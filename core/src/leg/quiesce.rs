@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::journal::{self, Facts, Started};
 use super::process::{self, Table};
 use super::{Label, Ladder, MARK_VARIABLE};
-use crate::effect::{Errno, Fd, Identity, Io, Pid, Process, Signal};
+use crate::effect::{Errno, Identity, Io, Pid, Process, Signal};
 use crate::error::Context;
 use crate::mark::Mark;
 use crate::{Error, Result};
@@ -40,18 +40,18 @@ impl Quiet {
 }
 
 /// If the caller is the owner, it must start no more keepers.
-pub async fn sweep(io: &Io, site: Fd, domain: &Domain<'_>) -> Result<Quiet> {
+pub async fn sweep(io: &Io, journal: &mut journal::Reader, domain: &Domain<'_>) -> Result<Quiet> {
     let me = process::identify_self(io).await.doing("identify this process")?;
     // The owner dies before the legs are listed, or it could start one that the list misses.
     let is_reaper = domain.same_realm && domain.owner != me;
     let known = if is_reaper { end_owner(io, domain.owner).await? } else { BTreeSet::new() };
-    let facts = journal::read(io, site).await.doing("read the journal")?;
-    let open = facts.into_iter().filter(|(_, facts)| domain.same_realm && !facts.proved_quiet());
+    let facts = journal.read(io).await.doing("read the journal")?;
+    let open = facts.iter().filter(|(_, facts)| domain.same_realm && !facts.proved_quiet());
     let mut sweep = Sweep {
         domain,
         me,
         mark: format!("{MARK_VARIABLE}={}", domain.mark),
-        legs: open.filter_map(|(label, facts)| Some((label, facts.started?))).collect(),
+        legs: open.filter_map(|(label, facts)| Some((label.clone(), facts.started?))).collect(),
         known,
     };
     sweep.until_quiet(io).await.doing("scan the process table")

@@ -10,7 +10,7 @@ use crate::durable::{self, IfTaken};
 use crate::effect::{Errno, Fd, Io, Lock, Open, Pid};
 use crate::error::Context;
 use crate::leg::quiesce::{self, Domain};
-use crate::leg::{self, Collection, Recorder};
+use crate::leg::{self, Collection, Recorder, journal};
 use crate::mark::Mark;
 use crate::time::Timestamp;
 
@@ -83,7 +83,8 @@ impl<'a> Claim<'a> {
         let realm = io.realm().await.doing("identify this boot")?;
         let same_realm = realm == run.job.realm;
         let domain = Domain { owner: run.job.runner, mark: &run.job.mark, same_realm };
-        let quiet = quiesce::sweep(io, run.dir, &domain).await?;
+        let mut journal = journal::Reader::new(run.dir);
+        let quiet = quiesce::sweep(io, &mut journal, &domain).await?;
         let kill = run.kill_request(io).await?;
         let collection = Collection {
             site: run.dir,
@@ -94,7 +95,7 @@ impl<'a> Claim<'a> {
             kill_requested_at: kill.map(|kill| kill.kill_requested_at),
             recorder: self.by,
         };
-        let legs = leg::collect(io, &quiet, &collection).await?;
+        let legs = leg::collect(io, &quiet, journal, &collection).await?;
         let summary = Summary::complete(&legs, kill.is_some());
         run.publish(io, records::SUMMARY, &summary, IfTaken::Replace).await?;
         Ok(summary)

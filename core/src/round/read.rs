@@ -188,7 +188,7 @@ pub struct LegProgress {
 }
 
 pub async fn progress(io: &Io, run: &Run, plan: &Plan) -> Result<Vec<LegProgress>> {
-    let mut legs = journal::read(io, run.dir).await.doing("read the journal")?;
+    let mut legs = journal::Reader::new(run.dir).finish(io).await.doing("read the journal")?;
     let killed_at = run.kill_request(io).await?.map(|kill| kill.kill_requested_at);
     let progress = plan.legs.iter().map(|spec| {
         let facts = legs.remove(&spec.label).unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::durable::encode_line;
+use crate::durable::{encode_line, lines};
 use crate::gateway::strict_json;
 
 /// Makes the CLI print an init frame and a result without asking a model. The dot then leads the
@@ -18,11 +18,16 @@ pub fn prompt(text: &str) -> Vec<u8> {
 
 /// Each whole line, as a frame or as the reason that it is none.
 pub fn read(stdout: &[u8]) -> impl Iterator<Item = Result<Value, String>> {
-    let lines = stdout.split_inclusive(|&byte| byte == b'\n');
-    lines.filter(|line| line.ends_with(b"\n") && !line.trim_ascii().is_empty()).map(|line| {
-        let frame = strict_json(line)?;
-        if frame["type"].is_string() { Ok(frame) } else { Err("it has no `type`".to_owned()) }
-    })
+    whole_lines(stdout).map(parse)
+}
+
+fn whole_lines(stdout: &[u8]) -> impl Iterator<Item = &[u8]> {
+    lines(stdout).filter(|line| line.ends_with(b"\n") && !line.trim_ascii().is_empty())
+}
+
+fn parse(line: &[u8]) -> Result<Value, String> {
+    let frame = strict_json(line)?;
+    if frame["type"].is_string() { Ok(frame) } else { Err("it has no `type`".to_owned()) }
 }
 
 /// Whether the stream ends inside a line.
@@ -37,7 +42,8 @@ pub fn is_init(frame: &Value) -> bool {
 /// The final message, if the stream ends in a turn that succeeded. `subtype` alone is no guide to
 /// that, but a result that contradicts itself is not believed either way.
 pub fn answer(stdout: &[u8]) -> Option<String> {
-    let bounds = read(stdout).flatten().filter(|frame| is_init(frame) || frame["type"] == "result");
-    let last = bounds.last().filter(|last| last["is_error"] == false && last["num_turns"] != 0)?;
+    let mut newest_first = Vec::from_iter(whole_lines(stdout)).into_iter().rev().flat_map(parse);
+    let bound = newest_first.find(|frame| is_init(frame) || frame["type"] == "result");
+    let last = bound.filter(|last| last["is_error"] == false && last["num_turns"] != 0)?;
     last["result"].as_str().filter(|_| last["subtype"] == "success").map(str::to_owned)
 }

@@ -99,8 +99,9 @@ async fn is_still_doubted(io: &Io, run: &Run, record: &LegRecord) -> Result<bool
     let domain = Domain { owner: run.job.runner, mark: &run.job.mark, same_realm };
     let site = io.open(Fd::ROOT, &run.path, Open::Dir).await.doing("open the run")?;
     io.with(site, async {
-        let quiet = quiesce::sweep(io, site, &domain).await?;
-        let facts = journal::read(io, site).await.doing("read the journal")?;
+        let mut journal = journal::Reader::new(site);
+        let quiet = quiesce::sweep(io, &mut journal, &domain).await?;
+        let facts = journal.read(io).await.doing("read the journal")?;
         Ok(facts.get(&record.label).is_some_and(|facts| quiet.doubts(&record.label, facts)))
     })
     .await

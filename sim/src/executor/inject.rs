@@ -44,6 +44,8 @@ enum Spell {
 #[derive(Default)]
 pub(super) struct Injector {
     armed: Vec<Armed>,
+    /// A bit for each verb that anything has been aimed at. Most steps need no closer look.
+    aimed_at: u64,
     any_due: bool,
     /// Each with the time at which it ends.
     spells: Vec<(u64, Spell)>,
@@ -53,8 +55,15 @@ pub(super) struct Injector {
     pub is_calm: bool,
 }
 
+fn bit(verb: Verb) -> u64 {
+    1 << (verb as u32 % 64)
+}
+
 impl Injector {
     pub fn arm(&mut self, when: &When, happening: Happening) {
+        if let When::Step { step, .. } = when {
+            self.aimed_at |= step.verb().map_or(u64::MAX, bit);
+        }
         self.armed.push(Armed { when: when.clone(), happening, steps_seen: 0, is_due: false });
     }
 
@@ -64,6 +73,9 @@ impl Injector {
             return;
         }
         let verb = Verb::of(effect);
+        if self.aimed_at & bit(verb) == 0 {
+            return;
+        }
         for armed in &mut self.armed {
             if let When::Step { by, side, step, nth } = &armed.when
                 && *side == now

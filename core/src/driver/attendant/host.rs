@@ -7,7 +7,6 @@ use super::store;
 use crate::director::fence::Footing;
 use crate::director::record::Record;
 use crate::director::{Dials, Host, Live, Tidings, driver_id};
-use crate::driver::config::Config;
 use crate::driver::ledger::Ledger;
 use crate::driver::project::{self, Incarnation, News, Setting};
 use crate::driver::state::{Stage, State};
@@ -26,13 +25,11 @@ pub(super) struct Post<'a, F, R> {
     setting: &'a Setting<'a, F, R>,
     /// The evidence that passed the fence at boot, and whether a session has since belied it.
     trusted: RefCell<Option<(Rc<Evidence>, Result<()>)>>,
-    /// With the text that they came from.
-    last_dials: RefCell<Option<(Vec<u8>, Dials)>>,
 }
 
 impl<'a, F, R> Post<'a, F, R> {
     pub fn new(life: &'a Incarnation<'a>, setting: &'a Setting<'a, F, R>) -> Self {
-        Post { life, setting, trusted: RefCell::default(), last_dials: RefCell::default() }
+        Post { life, setting, trusted: RefCell::default() }
     }
 
     async fn ledger(&self, issue: IssueNumber) -> Result<Ledger> {
@@ -60,21 +57,15 @@ impl<F: Forge, R: Repo> Host for Post<'_, F, R> {
     /// that the driver has turned down may still disarm a canary, but arms none.
     async fn dials(&self) -> Dials {
         let (Incarnation { io, project, .. }, in_force) = (self.life, self.life.config());
-        let off = || Dials { enabled: false, ..in_force.dials.clone() };
-        let Ok(source) = project.read_settings(io).await else { return off() };
-        let mut last = self.last_dials.borrow_mut();
-        last.take_if(|(known, _)| *known != source);
-        let (_, dials) = last.get_or_insert_with(|| {
-            let parsed = Config::parse(&project.config_path(), &source).ok();
-            let dials = parsed.map(|Config { forge, mut dials, .. }| {
-                dials
-                    .armed
-                    .retain(|it| forge == in_force.forge || in_force.dials.armed.contains(it));
-                dials
-            });
-            (source, dials.unwrap_or_else(off))
-        });
-        dials.clone()
+        let source = project.read_settings(io).await;
+        let Ok(written) = source.and_then(|source| self.life.parse_settings(&source)) else {
+            return Dials { enabled: false, ..in_force.dials.clone() };
+        };
+        let mut dials = written.dials.clone();
+        dials
+            .armed
+            .retain(|it| written.forge == in_force.forge || in_force.dials.armed.contains(it));
+        dials
     }
 
     fn is_stopping(&self) -> bool {

@@ -8,8 +8,6 @@ pub mod store;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
-use std::future::poll_fn;
-use std::task::Poll;
 
 use super::config::Config;
 use super::project::{Incarnation, News, Project, Setting};
@@ -79,19 +77,16 @@ impl Attendant {
         };
         let lanes = Tasks::default();
         let opening = async {
-            while let Some(issue) = self.next_lane().await {
+            while let Some(issue) = self.next_lane(io).await {
                 lanes.spawn(serve(issue));
             }
         };
-        lanes.beside(opening).await;
+        lanes.beside(io, opening).await;
     }
 
-    async fn next_lane(&self) -> Option<IssueNumber> {
-        poll_fn(|_| match self.unserved.borrow_mut().pop_front() {
-            None if !self.is_dismissed.get() => Poll::Pending,
-            next => Poll::Ready(next),
-        })
-        .await
+    async fn next_lane(&self, io: &Io) -> Option<IssueNumber> {
+        io.until(|| self.is_dismissed.get() || !self.unserved.borrow().is_empty()).await;
+        self.unserved.borrow_mut().pop_front()
     }
 
     fn next_of(&self, issue: IssueNumber) -> Option<Boundary> {
@@ -123,11 +118,6 @@ impl Attendant {
         lane.push_back(boundary);
         true
     }
-
-    async fn outwait(&self, issue: IssueNumber) {
-        let is_running = || self.lanes.borrow().contains_key(&issue);
-        poll_fn(|_| if is_running() { Poll::Pending } else { Poll::Ready(()) }).await;
-    }
 }
 
 impl<F: Forge, R: Repo> Turn<'_, F, R> {
@@ -145,9 +135,12 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
             Boundary { ledger: self.book.clone(), label, start: start.cloned(), is_held };
         let decline = |why| self.life.audience.hear(News::Director(Tidings::Declined(why)));
         let waits = attendant.announce(boundary, decline) && is_held;
+        if self.book.state().has_ended() {
+            attendant.announced.borrow_mut().remove(&self.book.number);
+        }
         self.io.poll_again();
         if waits {
-            attendant.outwait(self.book.number).await;
+            self.io.until(|| !attendant.lanes.borrow().contains_key(&self.book.number)).await;
         }
         Ok(waits)
     }

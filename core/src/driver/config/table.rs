@@ -31,8 +31,7 @@ pub(super) struct Field<'a> {
 pub(super) type Elsewhere = fn(&str) -> Option<&'static str>;
 
 fn line_of(text: &str, offset: usize) -> u64 {
-    1 + text.as_bytes()[..offset.min(text.len())].iter().filter(|&&byte| byte == b'\n').count()
-        as u64
+    1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count() as u64
 }
 
 impl<'a> Document<'a> {

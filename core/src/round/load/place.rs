@@ -44,7 +44,7 @@ impl Place {
     pub(crate) fn member(&self, name: &str, line: Option<u64>) -> Place {
         // `TOKEN=secret` and `TOKEN:secret` are keys to YAML, and the value must not be repeated.
         let name = clip(name.split_inclusive(['=', ':']).next().unwrap_or("\"\""));
-        let key = if self.key.is_empty() { name } else { format!("{}.{name}", self.key) };
+        let key = if self.key.is_empty() { name } else { [&self.key, ".", &name].concat() };
         Place { file: Rc::clone(&self.file), line, key }
     }
 
