@@ -153,18 +153,21 @@ impl Harvest<'_> {
                 within(depth + 1, self.caps.depth, "nested directories")?;
                 Box::pin(self.walk(fd, path, depth + 1)).await
             } else {
-                self.copy(fd, path, opened.executable).await
+                self.copy(fd, path, opened).await
             }
         })
         .await
     }
 
-    async fn copy(&mut self, from: Fd, path: &str, executable: bool) -> Result<(), Halt> {
+    async fn copy(&mut self, from: Fd, path: &str, opened: Meta) -> Result<(), Halt> {
         within(self.receipt.artifacts.len() + 1, self.caps.files, "files")?;
         self.listed(path)?;
         self.make_parents(path).await?;
-        let to = self.io.open(self.artifacts, path, Open::Create { executable }).await?;
-        match self.copy_contents(from, to).await {
+        let to = self
+            .io
+            .open(self.artifacts, path, Open::Create { executable: opened.executable })
+            .await?;
+        match self.copy_contents(from, to, opened.size).await {
             Ok(bytes) => {
                 self.unsynced.add(self.io, to).await;
                 self.receipt.detail.bytes += bytes;
@@ -180,8 +183,12 @@ impl Harvest<'_> {
     }
 
     /// Counts what is written rather than trusting a size, because the file may be growing.
-    async fn copy_contents(&self, from: Fd, to: Fd) -> Result<u64, Halt> {
+    async fn copy_contents(&self, from: Fd, to: Fd, size: u64) -> Result<u64, Halt> {
         let allowed = self.caps.bytes - self.receipt.detail.bytes;
+        // Allocating it in one go is quicker than piece by piece.
+        if size > COPY_BYTES && size <= allowed {
+            self.io.reserve(to, size).await;
+        }
         let mut copied = 0;
         while copied < allowed {
             let wanted = COPY_BYTES.min(allowed - copied);
