@@ -1,12 +1,14 @@
 //! Reads and writes that take several effects: whole files, and files that survive a power loss.
 
 use std::ffi::OsString;
+use std::fmt::Display;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::effect::{Effect, Errno, Fd, Io, Open};
+use crate::effect::{Effect, Errno, Fd, Io, Lock, Open};
 
 const READ_BYTES: usize = 64 << 10;
 
@@ -89,18 +91,22 @@ pub fn parse_lines<T: DeserializeOwned>(bytes: &[u8]) -> impl Iterator<Item = T>
 }
 
 /// A stored record that has a `format`. One of another format is refused, whatever it holds.
-pub fn decode<T: DeserializeOwned>(path: &str, bytes: &[u8], format: u32) -> crate::Result<T> {
+pub fn decode<T: DeserializeOwned>(
+    name: impl Display,
+    bytes: &[u8],
+    format: u32,
+) -> crate::Result<T> {
     #[derive(Deserialize)]
     struct Header {
         format: u32,
     }
-    let damaged = |error| Error::invalid(format!("{path} is damaged: {error}"));
+    let damaged = |error| Error::invalid(format!("{name} is damaged: {error}"));
     // As a rule that saves reading it twice.
     let says_so_first = bytes.starts_with(format!(r#"{{"format":{format},"#).as_bytes());
     match if says_so_first { format } else { parse::<Header>(bytes).map_err(damaged)?.format } {
         found if found == format => parse(bytes).map_err(damaged),
         found => Err(Error::invalid(format!(
-            "{path} has format {found}, and this pinfold reads {format}"
+            "{name} has format {found}, and this pinfold reads {format}"
         ))
         .hint("use the newer pinfold that wrote it; it was left untouched")),
     }
@@ -108,7 +114,7 @@ pub fn decode<T: DeserializeOwned>(path: &str, bytes: &[u8], format: u32) -> cra
 
 /// A record on one line.
 pub fn encode_line(record: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(1024);
+    let mut bytes = Vec::with_capacity(4096);
     serde_json::to_writer(&mut bytes, record).expect("records have string keys");
     bytes.push(b'\n');
     bytes
@@ -128,6 +134,17 @@ pub async fn ensure_dir(io: &Io, path: &str) -> Result<Fd, Errno> {
         io.open(parent, name, Open::Dir).await
     })
     .await
+}
+
+/// Takes a lock without holding up other protocols. Says whether it was free in one of the tries.
+pub async fn lock_within(io: &Io, fd: Fd, tries: usize, pause: Duration) -> Result<bool, Errno> {
+    for _ in 0..tries {
+        match io.lock(fd, Lock::Try).await {
+            Err(Errno::WOULD_BLOCK) => drop(io.sleep(pause).await),
+            locked => return locked.map(|()| true),
+        }
+    }
+    Ok(false)
 }
 
 /// Descriptors waiting to be synced together, which costs little more than syncing one.
@@ -214,7 +231,7 @@ pub async fn publish_all(
     let mut batch = Batch::default();
     let mut result = Ok(());
     for (name, data) in files {
-        let draft = format!(".{name}.{writer:x}.tmp");
+        let draft = path!(".{name}.{writer:x}.tmp");
         result = result.and(batch.create(io, dir, &draft, data).await);
         drafts.push((draft, name));
     }
@@ -232,6 +249,10 @@ pub async fn publish_all(
         io.sync(dir).await?;
     }
     result
+}
+
+pub async fn replace(io: &Io, dir: Fd, name: &str, bytes: Vec<u8>) -> Result<(), Errno> {
+    publish_all(io, dir, vec![(name.to_owned(), bytes)], IfTaken::Replace).await
 }
 
 pub async fn publish(

@@ -7,6 +7,19 @@
 //!
 //! Bad input and a failing system give an [`Error`]. Only a broken invariant panics.
 
+/// As `format!`, which would start a path with no room and grow it at each part.
+macro_rules! path {
+    ($($parts:tt)*) => {
+        $crate::format_path(format_args!($($parts)*))
+    };
+}
+
+fn format_path(parts: std::fmt::Arguments<'_>) -> String {
+    let mut path = String::with_capacity(128);
+    std::fmt::write(&mut path, parts).expect("a string takes any text");
+    path
+}
+
 pub mod command;
 pub mod director;
 pub mod driver;
@@ -19,6 +32,7 @@ pub mod gateway;
 pub mod leg;
 pub mod mark;
 pub mod money;
+mod quote;
 pub mod repo;
 pub mod role;
 pub mod round;

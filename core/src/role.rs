@@ -34,7 +34,7 @@ impl Role {
 
     /// Starts it with its standard error on the log in the directory `site`.
     pub(crate) async fn start(&self, io: &Io, site: &str, stdin: Option<Fd>) -> Result<Pid> {
-        let log = format!("{site}/{}", site::SUPERVISOR_LOG);
+        let log = path!("{site}/{}", site::SUPERVISOR_LOG);
         let log = io.open(Fd::ROOT, log, Open::Append).await.ok();
         let started = io.spawn(self.launch(stdin, log)).await;
         io.close_all(log).await;

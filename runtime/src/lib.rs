@@ -4,6 +4,7 @@ pub mod cli;
 pub mod gateway;
 mod harvested;
 pub mod http;
+mod leg_log;
 mod mcp;
 pub mod mock_model;
 pub mod os;

@@ -209,7 +209,7 @@ impl<H: Host> Canary<'_, H> {
             *verdict = Some(adjudicate(proposal, case));
         }
         let is_well_formed = !bytes.trim_ascii().is_empty() && proposal != Some(None);
-        let (name, digest) = (format!("{id}.{extension}"), blake3::hash(&bytes).to_string());
+        let (name, digest) = (path!("{id}.{extension}"), blake3::hash(&bytes).to_string());
         host.keep(ledger.number, &name, bytes).await?;
         host.mark(Mark::WorkerAccepted);
         *artifact = Some(name);

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::contracts::{Capability, DriverPhase, Family, Tier, WorkerRole};
+use super::contracts::{DriverPhase, WorkerRole};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,7 +16,6 @@ pub enum WriteScope {
 pub struct CatalogEntry {
     pub phases: &'static [DriverPhase],
     pub write_scope: WriteScope,
-    pub default_model: Tier,
     pub max_concurrency: usize,
 }
 
@@ -40,24 +39,15 @@ impl WorkerRole {
 
     pub fn entry(self) -> CatalogEntry {
         use DriverPhase::{Implement, Plan, Review};
-        let (sonnet, opus) =
-            (Tier::LiteralFamily(Family::Sonnet), Tier::LiteralFamily(Family::Opus));
-        let (phases, write_scope, default_model, max_concurrency): (&[_], _, _, _) = match self {
-            WorkerRole::Explorer => (&[Plan, Implement], WriteScope::ReadOnlySnapshot, sonnet, 3),
-            WorkerRole::Planner => (&[Plan], WriteScope::None, sonnet, 1),
-            WorkerRole::Architect => (&[Plan, Review], WriteScope::None, opus, 1),
-            WorkerRole::Implementer => (&[Implement], WriteScope::IssueWorktree, sonnet, 1),
-            WorkerRole::Debugger => (
-                &[Implement, Review],
-                WriteScope::IssueWorktree,
-                Tier::Capability(Capability::HighReasoning),
-                1,
-            ),
-            WorkerRole::TestAdequacy | WorkerRole::Reviewer => {
-                (&[Review], WriteScope::None, opus, 1)
-            }
+        let (phases, write_scope, max_concurrency): (&[_], _, _) = match self {
+            WorkerRole::Explorer => (&[Plan, Implement], WriteScope::ReadOnlySnapshot, 3),
+            WorkerRole::Planner => (&[Plan], WriteScope::None, 1),
+            WorkerRole::Architect => (&[Plan, Review], WriteScope::None, 1),
+            WorkerRole::Implementer => (&[Implement], WriteScope::IssueWorktree, 1),
+            WorkerRole::Debugger => (&[Implement, Review], WriteScope::IssueWorktree, 1),
+            WorkerRole::TestAdequacy | WorkerRole::Reviewer => (&[Review], WriteScope::None, 1),
         };
-        CatalogEntry { phases, write_scope, default_model, max_concurrency }
+        CatalogEntry { phases, write_scope, max_concurrency }
     }
 
     /// Whether a canary may really start it. At review that is never a writer.

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::contracts::Text;
 use crate::driver::ledger::Ledger;
-use crate::driver::prompt::clip;
+use crate::quote::clip;
 use crate::repo::{Sha, WorktreeState};
 
 const DIFF_BYTES: usize = 24_000;

@@ -12,11 +12,11 @@ use super::contracts::{
 use super::record::{Agreement, Dispatch, Observation, Record, Refused, Spawn, TurnFailure};
 use super::tier::TierDecision;
 use super::{Boundary, Decline, Dials, Host, Tidings, prompt};
-use crate::driver::prompt::clip;
 use crate::durable::encode_line;
 use crate::forge::IssueNumber;
 use crate::mark::Mark;
 use crate::money::Money;
+use crate::quote::clip;
 use crate::sandbox::surface::Verified;
 use crate::sandbox::{Fault, Outcome, Reach, Session};
 use crate::time::Timestamp;

@@ -11,7 +11,7 @@ use super::board::{self, Board, Outcome};
 use super::config::{Config, ExecutionRuntime};
 use super::ledger::FAILURES_BEFORE_PARKING;
 use super::project::{Incarnation, News, Setting};
-use super::state::{Phase, Stage};
+use super::state::Stage;
 use super::turn::{self, Call};
 use super::{book, dispatch};
 use crate::effect::{Fd, Io, Reaped, Tasks};
@@ -48,9 +48,7 @@ pub async fn drive<F: Forge, R: Repo>(
     let Setting { project, audience, .. } = *setting;
     let source = project.read_settings(io).await?;
     let config = Config::parse(&project.config_path(), &source)?;
-    for phase in Phase::ALL.into_iter().filter(|&phase| config.phase(phase).is_chosen) {
-        dispatch::resolve(io, setting.caller, project, &config, phase).await?;
-    }
+    dispatch::check_phases(io, setting.caller, project, &config).await?;
     let (state_dir, epoch) = project.take_over(io).await?;
     let mut open = vec![state_dir];
     let driven = async {
@@ -84,7 +82,7 @@ pub async fn drive<F: Forge, R: Repo>(
         let running = async {
             let driven = allocator.run(mode).await;
             life.stopping.set(true);
-            life.attendant.iter().for_each(Attendant::dismiss);
+            life.attendant.iter().for_each(|attendant| attendant.dismiss(io));
             driven
         };
         tasks.beside(io, running).await
@@ -111,6 +109,7 @@ struct Allocator<'t, 'a, F, R> {
     finished: &'a RefCell<Vec<(IssueNumber, Outcome)>>,
     wires: Wires,
     board: Board,
+    labels: [String; 5],
     settings_source: Vec<u8>,
     next_poll: Instant,
     poll_failures: u32,
@@ -136,6 +135,7 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
             finished,
             wires,
             board: Board::default(),
+            labels: Stage::ALL.map(|stage| stage.label(&life.config().label_prefix)),
             settings_source,
             next_poll: Instant(0),
             poll_failures: 0,
@@ -176,7 +176,7 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
                 until = Some(Instant(0));
                 continue;
             }
-            let (needs_person, resumes) = self.hand_out_turns(now).await;
+            let (needs_person, resumes) = self.hand_out_turns(now, mode).await;
             let is_idle =
                 || self.board.is_idle(needs_person, now.instant) && !self.life.director_is_busy();
             if mode == Mode::UntilIdle && is_idle() {
@@ -197,7 +197,7 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
     async fn boot(&mut self) -> Result<()> {
         let Setting { project, forge, repo, .. } = *self.setting;
         let io = self.io;
-        forge.prepare(io, &self.labels()).await?;
+        forge.prepare(io, &self.labels).await?;
         repo.prepare(io).await?;
         let now = io.now().await.instant;
         for number in project.issues(io).await? {
@@ -221,10 +221,6 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
 
     fn is_busy(&self) -> bool {
         self.board.has_turns() || self.life.director_is_busy()
-    }
-
-    fn labels(&self) -> [String; 5] {
-        Stage::ALL.map(|stage| stage.label(&self.life.config().label_prefix))
     }
 
     /// Waits for `until`, a signal or the end of a turn, and takes in the last two.
@@ -261,7 +257,7 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
 
     async fn poll(&mut self, now: Instant) -> Result<()> {
         self.reload_settings(now).await;
-        let listed = self.setting.forge.list(self.io, &self.labels()).await;
+        let listed = self.setting.forge.list(self.io, &self.labels).await;
         let now = self.io.now().await.instant;
         let period = self.life.config().forge.poll;
         match listed {
@@ -316,7 +312,7 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
     }
 
     /// Gives whether jobs are held up until a person acts, and when a pause ends.
-    async fn hand_out_turns(&mut self, now: Now) -> (bool, Option<Instant>) {
+    async fn hand_out_turns(&mut self, now: Now, mode: Mode) -> (bool, Option<Instant>) {
         if now.instant < self.board.quiet_until {
             return (false, None);
         }
@@ -326,7 +322,7 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
         let held_up = config.budget.hold_up(pause, spent);
         let needs_person = pause.map_or(held_up.is_some(), |pause| pause.needs_person.is_some());
         let resumes = pause.map(|pause| now.instant + time::between(now.wall, pause.until));
-        let mut calls = self.board.call_looks(now.instant);
+        let mut calls = self.board.call_looks(now.instant, mode);
         if held_up.is_none() && self.board.has_work() {
             calls.extend(self.board.call_jobs(&config.policy, now, self.io.random().await));
         }

@@ -1,13 +1,12 @@
 //! An issue's ledger and timeline on disk. Only a [`Book`] writes them.
 
+use std::fmt;
 use std::ops::{Deref, DerefMut};
-
-use serde::Deserialize;
 
 use super::ledger::{self, Ledger};
 use super::project::{Incarnation, News, Project};
 use super::timeline::{self, Entry};
-use crate::durable::{self, Batch, IfTaken};
+use crate::durable::{self, Batch};
 use crate::effect::{Errno, Fd, Io, Open};
 use crate::error::Context;
 use crate::forge::IssueNumber;
@@ -23,22 +22,20 @@ pub async fn read_ledger(
     project: &Project,
     number: IssueNumber,
 ) -> Result<Option<Ledger>> {
-    #[derive(Deserialize)]
-    struct Header {
-        format: u32,
-    }
     let dir = project.issue_dir(number);
-    let path = format!("{dir}/{LEDGER}");
-    let damaged = |why: String| {
-        Error::invalid(format!("the ledger of issue {number}, {path}, is damaged: {why}")).hint(
-            format!(
-                "it was left untouched; restore it, or move {dir} away to start the issue afresh"
-            ),
-        )
+    let path = path!("{dir}/{LEDGER}");
+    let with_remedy = |mut error: Error| {
+        let remedy = format!(
+            "it was left untouched; restore it, or move {dir} away to start the issue afresh"
+        );
+        error.detail.hint.get_or_insert(remedy);
+        error
     };
+    let name = fmt::from_fn(|f| write!(f, "the ledger of issue {number}, {path},"));
+    let damaged = |why: String| with_remedy(Error::invalid(format!("{name} is damaged: {why}")));
     let bytes = match durable::read_file(io, Fd::ROOT, &path, MAX_BYTES).await {
         // The timeline comes after the ledger, so without one nothing has been lost.
-        Err(Errno::NOT_FOUND) => match io.stat(Fd::ROOT, format!("{dir}/{TIMELINE}")).await {
+        Err(Errno::NOT_FOUND) => match io.stat(Fd::ROOT, path!("{dir}/{TIMELINE}")).await {
             Err(Errno::NOT_FOUND) => return Ok(None),
             found => {
                 return Err(found
@@ -48,19 +45,9 @@ pub async fn read_ledger(
         },
         read => read.doing(format_args!("read {path}"))?,
     };
-    match durable::parse::<Ledger>(&bytes) {
-        Ok(found) if (found.format, found.number) == (ledger::FORMAT, number) => Ok(Some(found)),
-        parsed => Err(match (durable::parse::<Header>(&bytes), parsed) {
-            (Ok(Header { format }), _) if format > ledger::FORMAT => Error::invalid(format!(
-                "{path} has format {format}, and this pinfold reads {}",
-                ledger::FORMAT
-            ))
-            .hint("use the newer pinfold that wrote it; it was left untouched"),
-            (_, Ok(found)) => {
-                damaged(format!("it is of format {} for issue {}", found.format, found.number))
-            }
-            (_, Err(error)) => damaged(error.to_string()),
-        }),
+    match durable::decode::<Ledger>(&name, &bytes, ledger::FORMAT).map_err(with_remedy)? {
+        found if found.number == number => Ok(Some(found)),
+        found => Err(damaged(format!("it is of issue {}", found.number))),
     }
 }
 
@@ -69,7 +56,7 @@ pub async fn read_timeline(io: &Io, project: &Project, ledger: &Ledger) -> Resul
 }
 
 async fn read_stored_timeline(io: &Io, project: &Project, number: IssueNumber) -> Result<Vec<u8>> {
-    let path = format!("{}/{TIMELINE}", project.issue_dir(number));
+    let path = path!("{}/{TIMELINE}", project.issue_dir(number));
     match durable::read_file(io, Fd::ROOT, &path, MAX_BYTES).await {
         Err(Errno::NOT_FOUND) => Ok(Vec::new()),
         read => read.doing(format_args!("read {path}")),
@@ -82,6 +69,7 @@ pub(super) struct Book<'a> {
     ledger: Ledger,
     /// What is on disk, less the entries that the timeline is known to have.
     saved: Option<Ledger>,
+    pub is_from_earlier_driver: bool,
 }
 
 impl Deref for Book<'_> {
@@ -101,7 +89,7 @@ impl DerefMut for Book<'_> {
 impl<'a> Book<'a> {
     pub fn new(life: &'a Incarnation<'a>, mut ledger: Ledger) -> Book<'a> {
         ledger.epoch = life.epoch;
-        Book { life, ledger, saved: None }
+        Book { life, ledger, saved: None, is_from_earlier_driver: false }
     }
 
     /// `inherited` says that the last writer may not have finished: it died, or it failed.
@@ -119,11 +107,12 @@ impl<'a> Book<'a> {
                 Error::new(ErrorKind::Conflict, message).hint("raise the number in epoch.json")
             );
         }
+        let is_from_earlier_driver = ledger.epoch < life.epoch;
         if !inherited {
             ledger.outbox.clear();
         } else {
             // After a failed sync, even entries that can be read back may never be durable.
-            if ledger.epoch < life.epoch && ledger.trouble.is_none() {
+            if is_from_earlier_driver && ledger.trouble.is_none() {
                 let stored =
                     timeline::parse(&read_stored_timeline(io, project, number).await?, &[]);
                 ledger.outbox.retain(|entry| {
@@ -135,7 +124,7 @@ impl<'a> Book<'a> {
                 .doing(format_args!("sync the ledger of issue {number}"))?;
         }
         ledger.epoch = life.epoch;
-        Ok(Some(Book { life, saved: Some(ledger.clone()), ledger }))
+        Ok(Some(Book { life, saved: Some(ledger.clone()), ledger, is_from_earlier_driver }))
     }
 
     /// Makes every change so far durable, all at once. With none, it does nothing.
@@ -147,8 +136,8 @@ impl<'a> Book<'a> {
         self.life.check_fence().await?;
         let written = async {
             let dir = durable::ensure_dir(io, &self.life.project.issue_dir(number)).await?;
-            let files = vec![(LEDGER.to_owned(), durable::encode_line(&self.ledger))];
-            io.with(dir, durable::publish_all(io, dir, files, IfTaken::Replace)).await?;
+            io.with(dir, durable::replace(io, dir, LEDGER, durable::encode_line(&self.ledger)))
+                .await?;
             if self.saved.is_none() { sync_inherited(self.life, number).await } else { Ok(()) }
         };
         written.await.doing(format_args!("write the ledger of issue {number}"))?;
@@ -168,7 +157,7 @@ impl<'a> Book<'a> {
         let (io, dir) = (self.life.io, self.life.project.issue_dir(self.number));
         let mut batch = Batch::default();
         let appended = async {
-            let file = io.open(Fd::ROOT, format!("{dir}/{TIMELINE}"), Open::Append).await?;
+            let file = io.open(Fd::ROOT, path!("{dir}/{TIMELINE}"), Open::Append).await?;
             let written = io.write(file, timeline::encode(&self.outbox)).await;
             batch.add(io, file).await;
             written?;
@@ -186,9 +175,9 @@ impl<'a> Book<'a> {
 /// A dead writer may have left any of these unsynced.
 async fn sync_inherited(life: &Incarnation<'_>, number: IssueNumber) -> Result<(), Errno> {
     let (io, dir) = (life.io, life.project.issue_dir(number));
-    let issues = format!("{}/{}", life.project.state_dir, super::project::ISSUES);
+    let issues = path!("{}/{}", life.project.state_dir, super::project::ISSUES);
     let mut batch = Batch::default();
-    let timeline = batch.add_path(io, Fd::ROOT, &format!("{dir}/{TIMELINE}")).await;
+    let timeline = batch.add_path(io, Fd::ROOT, &path!("{dir}/{TIMELINE}")).await;
     let mut added = timeline.or_else(Errno::NOT_FOUND.is_fine());
     for path in [&dir, &issues, &life.project.state_dir] {
         added = added.and(batch.add_path(io, Fd::ROOT, path).await);

@@ -44,6 +44,19 @@ pub async fn resolve(
     }
 }
 
+/// Fails if the program of a phase that the settings choose cannot be found.
+pub async fn check_phases(
+    io: &Io,
+    caller: &Caller,
+    project: &Project,
+    config: &Config,
+) -> Result<()> {
+    for phase in Phase::ALL.into_iter().filter(|&phase| config.phase(phase).is_chosen) {
+        resolve(io, caller, project, config, phase).await?;
+    }
+    Ok(())
+}
+
 impl<F: Forge, R: Repo> Turn<'_, F, R> {
     /// Starts `job`, or the set-up that has to come before it. Says whether the turn goes on.
     pub(super) async fn start_job(&mut self, job: Job, start: Option<Sha>) -> Result<bool> {

@@ -70,10 +70,12 @@ fn with_ledger(
         },
     };
     let guidance = &ledger.guidance;
-    let is_corrected = comments > guidance.comments_seen || !guidance.pending().is_empty();
+    let is_unread = comments > guidance.comments_seen;
     let would = in_state(match state {
-        State::HitlWait | State::Escalated if is_corrected => State::HitlApply,
-        State::Review | State::Parked if is_corrected => State::Ready,
+        State::HitlWait | State::Escalated if is_unread || guidance.has_news() => State::HitlApply,
+        State::Review | State::Parked if is_unread || !guidance.pending().is_empty() => {
+            State::Ready
+        }
         state => state,
     });
     let is_spent = config.budget.overrun(&ledger.spend).is_some();

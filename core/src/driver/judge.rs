@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::answer::{self, Decision, Review, Triage};
 use super::dispatch;
 use super::ledger::{Move, Pause, Running, Setback};
-use super::prompt::{self, clip};
+use super::prompt;
 use super::state::{Job, Phase, Stage, State};
 use super::timeline::{Event, JobResult};
 use super::turn::Turn;
@@ -19,6 +19,7 @@ use crate::leg::site::{self, Stream};
 use crate::leg::{LegRecord, LegStatus};
 use crate::mark::Mark;
 use crate::money::Money;
+use crate::quote::clip;
 use crate::repo::{Commit, Repo};
 use crate::time::Timestamp;
 
@@ -296,13 +297,13 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
 
     /// Only the harvested copy is read.
     async fn read_answer(&self, finished: &Finished<'_>, name: &str) -> Result<Verdict> {
-        let listed = format!("{}/{name}", finished.record.label);
+        let listed = path!("{}/{name}", finished.record.label);
         if !finished.record.artifacts.iter().flatten().any(|artifact| *artifact == listed) {
             let error =
                 finished.record.harvest_detail.as_ref().and_then(|detail| detail.error.as_ref());
             return Ok(Err(error.cloned().unwrap_or_else(|| format!("it wrote no {name}"))));
         }
-        let path = format!("{}/{}/{listed}", finished.run_dir, site::ARTIFACTS);
+        let path = path!("{}/{}/{listed}", finished.run_dir, site::ARTIFACTS);
         let bytes = match durable::read_file(self.io, Fd::ROOT, &path, prompt::ANSWER_BYTES).await {
             Err(Errno::TOO_BIG) => {
                 return Ok(Err(format!("its {name} is over {} KiB", prompt::ANSWER_BYTES >> 10)));
@@ -317,7 +318,7 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         let mut text = String::new();
         for stream in [Stream::Stdout, Stream::Stderr] {
             let log = site::log(&dispatch::label(finished.running.job), stream);
-            let path = format!("{}/{log}", finished.run_dir);
+            let path = path!("{}/{log}", finished.run_dir);
             let tail = durable::read_tail(self.io, &path, LOG_TAIL_BYTES).await;
             text += &prompt::decode(&tail.doing(format_args!("read {path}"))?);
         }

@@ -9,7 +9,7 @@ use crate::forge::{CommentId, IssueNumber, PullNumber, Request};
 use crate::money::Money;
 use crate::repo::{Conflict, Sha};
 use crate::round::RunId;
-use crate::time::Timestamp;
+use crate::time::{self, Timestamp};
 
 pub const FORMAT: u32 = 1;
 /// After this many failed turns in a row an issue is parked, and tried only now and then.
@@ -199,6 +199,14 @@ pub struct Work {
     pub unposted_verdict: Option<(Sha, bool)>,
     /// The implementer's own account of the change.
     pub summary: Option<String>,
+}
+
+impl Work {
+    /// Whether the forge is running checks that are still worth waiting for.
+    pub fn awaits_checks(&self, timeout_seconds: u32, now: Timestamp) -> bool {
+        let waited = self.pending_since.map(|since| time::between(since, now));
+        waited.is_some_and(|waited| waited.as_secs() < timeout_seconds.into())
+    }
 }
 
 /// What the next prompt has to say.

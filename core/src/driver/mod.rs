@@ -35,5 +35,5 @@ pub use allocator::{Driven, Mode, drive};
 
 pub use attendant::check as check_director;
 pub use book::{read_ledger, read_timeline};
-pub use dispatch::resolve as resolve_phase;
+pub use dispatch::{check_phases, resolve as resolve_phase};
 pub use project::{Audience, News, Project, Setting};

@@ -56,6 +56,9 @@ pub struct Need {
     /// Findings or a failing check that no change has answered.
     pub feedback: Option<String>,
     pub how_to_resume: Option<String>,
+    /// A correction is all that it takes.
+    #[serde(skip)]
+    pub wants_correction: bool,
     /// It has a comment that no driver has read.
     pub is_answered: bool,
 }
@@ -85,13 +88,13 @@ impl Known {
     }
 
     /// `None` unless only a person can move it on.
-    pub fn need(&self, config: &Config) -> Option<Need> {
+    pub fn need(&self, config: &Config, now: Timestamp) -> Option<Need> {
         let ledger = self.sound_ledger();
         let is_needed = match self.state(config)? {
             State::HitlWait | State::Escalated => true,
-            State::Parked => {
-                ledger.is_some_and(|it| it.is_stuck() || it.work.pending_since.is_none())
-            }
+            State::Parked => ledger.is_some_and(|it| {
+                it.is_stuck() || !it.work.awaits_checks(config.script_timeout_seconds, now)
+            }),
             _ => false,
         };
         let comments = self.issue.as_ref().map_or(0, |issue| issue.comments);
@@ -99,6 +102,8 @@ impl Known {
             card: self.card(config),
             feedback: ledger.and_then(|ledger| ledger.guidance.feedback.clone()),
             how_to_resume: ledger.and_then(|ledger| status::how_to_resume(ledger, config)),
+            wants_correction: ledger
+                .is_some_and(|it| it.shown_state() == State::HitlWait && !it.unadmitted),
             is_answered: comments > ledger.map_or(0, |ledger| ledger.guidance.comments_seen),
         })
     }
@@ -144,7 +149,7 @@ impl Overview {
         for known in known {
             let Some(state) = known.state(config) else { continue };
             *overview.states.entry(state).or_default() += 1;
-            match known.need(config) {
+            match known.need(config, at) {
                 Some(need) => overview.needs_person.push(need),
                 None if state == State::Parked => overview.awaiting_checks.push(known.card(config)),
                 None => {}

@@ -50,7 +50,7 @@ pub struct Stop {
 
 /// `None` unless that driver is seen to be alive. Only one that has died leaves the file torn.
 pub async fn read(io: &Io, project: &Project) -> Option<Presence> {
-    let path = format!("{}/{PRESENCE}", project.state_dir);
+    let path = path!("{}/{PRESENCE}", project.state_dir);
     let bytes = durable::read_file(io, Fd::ROOT, &path, MAX_BYTES).await.ok()?;
     let presence: Presence = durable::decode(&path, &bytes, FORMAT).ok()?;
     io.close(process::pin(io, presence.process).await.ok()??).await;
@@ -58,11 +58,13 @@ pub async fn read(io: &Io, project: &Project) -> Option<Presence> {
 }
 
 pub async fn read_stops(io: &Io, project: &Project) -> Result<Vec<Stop>> {
-    let path = format!("{}/{STOPS}", project.state_dir);
+    let path = path!("{}/{STOPS}", project.state_dir);
     let bytes = match durable::read_file(io, Fd::ROOT, &path, MAX_BYTES).await {
         Err(Errno::NOT_FOUND) => Vec::new(),
         read => read.doing(format_args!("read {path}"))?,
     };
-    let lines = bytes.split(|&byte| byte == b'\n');
-    lines.filter(|line| !line.is_empty()).map(|line| durable::decode(&path, line, FORMAT)).collect()
+    durable::lines(&bytes)
+        .filter(|&line| line != b"\n")
+        .map(|line| durable::decode(&path, line, FORMAT))
+        .collect()
 }

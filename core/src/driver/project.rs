@@ -12,8 +12,8 @@ use super::config::{self, Config};
 use super::ledger::Epoch;
 use super::timeline::Entry;
 use crate::director::Tidings;
-use crate::durable::{self, IfTaken};
-use crate::effect::{Errno, Fd, Identity, Io, Lock};
+use crate::durable;
+use crate::effect::{Errno, Fd, Identity, Io};
 use crate::error::Context;
 use crate::forge::IssueNumber;
 use crate::round::Home;
@@ -41,11 +41,11 @@ pub struct Project {
 
 impl Project {
     pub fn config_path(&self) -> String {
-        [&self.root, config::FILE_NAME].join("/")
+        path!("{}/{}", self.root, config::FILE_NAME)
     }
 
     pub fn issue_dir(&self, number: IssueNumber) -> String {
-        format!("{}/{ISSUES}/{number}", self.state_dir)
+        path!("{}/{ISSUES}/{number}", self.state_dir)
     }
 
     /// Each of an issue's jobs is a run of one leg, kept here.
@@ -59,7 +59,7 @@ impl Project {
     }
 
     pub(super) async fn numbers_in(&self, io: &Io, dir: &str) -> Result<Vec<IssueNumber>> {
-        let path = format!("{}/{dir}", self.state_dir);
+        let path = path!("{}/{dir}", self.state_dir);
         let names = durable::list_if_present(io, &path).await.doing(format_args!("list {path}"))?;
         let numbers = names.iter().filter_map(|name| name.to_str()?.parse().ok());
         let mut numbers: Vec<IssueNumber> = numbers.map(IssueNumber).collect();
@@ -83,9 +83,7 @@ impl Project {
             lock(io, dir).await?;
             let epoch = Epoch(read_epoch(io, dir).await?.0 + 1);
             let stamp = durable::encode_line(&Stamp { format: FORMAT, epoch });
-            durable::publish_all(io, dir, vec![(EPOCH.to_owned(), stamp)], IfTaken::Replace)
-                .await
-                .doing("record the epoch")?;
+            durable::replace(io, dir, EPOCH, stamp).await.doing("record the epoch")?;
             Ok(epoch)
         };
         match epoch.await {
@@ -96,11 +94,11 @@ impl Project {
 }
 
 async fn lock(io: &Io, dir: Fd) -> Result<()> {
-    for _ in 0..LOCK_TRIES {
-        match io.lock(dir, Lock::Try).await {
-            Err(Errno::WOULD_BLOCK) => drop(io.sleep(LOCK_RETRY).await),
-            locked => return locked.doing("lock the project's state"),
-        }
+    if durable::lock_within(io, dir, LOCK_TRIES, LOCK_RETRY)
+        .await
+        .doing("lock the project's state")?
+    {
+        return Ok(());
     }
     Err(Error::new(ErrorKind::Conflict, "another driver is working on this project")
         .hint("stop it first; SIGTERM lets it finish its running jobs"))

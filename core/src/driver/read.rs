@@ -87,7 +87,7 @@ impl History {
         let Direction { dir, observations, .. } = &self.director;
         let mut dispatches = observations.iter().flat_map(|observation| &observation.dispatches);
         match dispatches.find(|it| it.spawn.as_ref().is_some_and(|spawn| spawn.id == *run_id)) {
-            Some(dispatch) => Some(format!("{dir}/{}", dispatch.artifact.as_ref()?)),
+            Some(dispatch) => Some(path!("{dir}/{}", dispatch.artifact.as_ref()?)),
             None => self.jobs.iter().find(|job| job.run_id == *run_id)?.answer.clone(),
         }
     }
@@ -259,13 +259,13 @@ async fn files(io: &Io, run_dir: &str, job: Job) -> [Option<String>; 4] {
     let label = dispatch::label(job);
     let answer = match job {
         Job::Agent(phase) if !phase.writes() => {
-            Some(format!("{}/{label}/{}", site::ARTIFACTS, prompt::answer_file(phase)))
+            Some(path!("{}/{label}/{}", site::ARTIFACTS, prompt::answer_file(phase)))
         }
         _ => None,
     };
     let log = |stream| Some(site::log(&label, stream));
     let names = [Some(site::brief(&label)), log(Stream::Stdout), log(Stream::Stderr), answer];
-    let mut paths = names.map(|name| Some(format!("{run_dir}/{}", name?)));
+    let mut paths = names.map(|name| Some(path!("{run_dir}/{}", name?)));
     for slot in &mut paths {
         if let Some(path) = slot
             && io.stat(Fd::ROOT, &*path).await.is_err()

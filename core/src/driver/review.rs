@@ -8,8 +8,9 @@ use super::state::{Job, Phase, State};
 use super::turn::{Step, Turn};
 use crate::forge::{Checks, Forge, Merging, Proposal, Pull, PullNumber};
 use crate::mark::Mark;
+use crate::quote::clip;
 use crate::repo::{self, Conflict, Merge, Repo, Sha};
-use crate::{Error, Result, time};
+use crate::{Error, Result};
 
 const MAX_CONFLICTS: u32 = 5;
 /// A change that waits for a person is looked at once in this many polls.
@@ -60,8 +61,8 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
     /// A check that nothing will ever finish needs a person, though it is still followed.
     async fn await_checks(&mut self) -> Step {
         let now = self.io.now().await.wall;
-        let waited = time::between(*self.book.work.pending_since.get_or_insert(now), now);
-        if waited.as_secs() < self.config.script_timeout_seconds.into() {
+        self.book.work.pending_since.get_or_insert(now);
+        if self.book.work.awaits_checks(self.config.script_timeout_seconds, now) {
             return self.park("its checks are running", false).await;
         }
         self.park("its checks have been pending for longer than script_timeout", true).await
@@ -165,8 +166,7 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
 
     fn send_back(&mut self, conflict: Conflict) -> Step {
         self.io.mark(Mark::BaseConflicted);
-        let reason =
-            format!("it conflicts in {}", super::prompt::clip(&conflict.files.join(", "), 500));
+        let reason = format!("it conflicts in {}", clip(&conflict.files.join(", "), 500));
         self.book.work.conflict = Some(conflict);
         let to = if self.book.patience.conflicts < MAX_CONFLICTS {
             State::Ready

@@ -5,11 +5,11 @@ use std::fmt::Write;
 
 use super::config::Config;
 use super::ledger::Ledger;
-use super::prompt::{clip, fenced};
 use super::state::{Stage, State};
 use super::turn::Turn;
 use crate::Result;
 use crate::forge::Forge;
+use crate::quote::{clip, fenced};
 use crate::repo::{self, Repo};
 
 const QUOTED_BYTES: usize = 8000;

@@ -196,7 +196,9 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
             (Some(running), _) if running.epoch < self.life.epoch => {
                 format!("{} was running", running.job)
             }
-            (_, Some(to)) if self.book.trouble.is_none() => format!("a move to {to} was under way"),
+            (_, Some(to)) if self.book.is_from_earlier_driver => {
+                format!("a move to {to} was under way")
+            }
             _ => return,
         };
         self.book.note(self.io.now().await.wall, Event::Recovered { found });

@@ -64,19 +64,14 @@ impl Io {
 
     /// Says that another protocol of this machine can go on, although no reply has come for it.
     pub(crate) fn poll_again(&self) {
-        self.mailbox.can_advance.set(true);
+        self.mailbox.wake(Awaited::CHANGE);
     }
 
-    /// Waits for something that another protocol of this machine brings about.
+    /// Waits for something that another protocol of this machine brings about, and then calls
+    /// [`Io::poll_again`] for.
     pub(crate) async fn until(&self, mut holds: impl FnMut() -> bool) {
-        poll_fn(|_| {
-            if holds() {
-                return Poll::Ready(());
-            }
-            self.mailbox.awaited.set(Awaited::ANYTHING);
-            Poll::Pending
-        })
-        .await;
+        poll_fn(|_| if holds() { Poll::Ready(()) } else { self.mailbox.pending(Awaited::CHANGE) })
+            .await;
     }
 
     pub fn mark(&self, mark: Mark) {

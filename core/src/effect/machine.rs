@@ -47,7 +47,13 @@ impl<'a, T> Machine<'a, T> {
             self.mailbox.can_advance.set(false);
             let mut context = Context::from_waker(Waker::noop());
             let polled = self.protocol.as_mut().poll(&mut context);
-            self.mailbox.answered.set(Awaited::default());
+            // Those that were polled before a change have yet to see it.
+            let has_changed = self.mailbox.can_advance.get();
+            self.mailbox.answered.set(if has_changed {
+                Awaited::CHANGE
+            } else {
+                Awaited::default()
+            });
             if let Poll::Ready(output) = polled {
                 return Step::Done(output);
             }
@@ -60,8 +66,7 @@ impl<'a, T> Machine<'a, T> {
 
     pub fn handle_reply(&mut self, ticket: Ticket, reply: Reply) {
         self.mailbox.slots.borrow_mut().replies[ticket.0] = Some(reply);
-        self.mailbox.answered.update(|answered| answered.and(Awaited::reply(ticket)));
-        self.mailbox.can_advance.set(true);
+        self.mailbox.wake(Awaited::reply(ticket));
     }
 
     /// The coverage marks passed so far.
@@ -76,6 +81,8 @@ pub(super) struct Awaited(u64);
 
 impl Awaited {
     pub const ANYTHING: Awaited = Awaited(u64::MAX);
+    /// Of something that the machine's protocols share.
+    pub const CHANGE: Awaited = Awaited(1 << 63);
 
     fn reply(ticket: Ticket) -> Awaited {
         Awaited(1 << (ticket.0 % 63))
@@ -94,10 +101,10 @@ impl Awaited {
 pub(super) struct Mailbox {
     slots: RefCell<Slots>,
     /// By the protocol that is being polled.
-    pub(super) awaited: Cell<Awaited>,
+    awaited: Cell<Awaited>,
     /// Since the machine was last polled.
     answered: Cell<Awaited>,
-    pub(super) can_advance: Cell<bool>,
+    can_advance: Cell<bool>,
     pub(super) marks: Cell<Marks>,
 }
 
@@ -120,12 +127,21 @@ impl Mailbox {
         poll_fn(move |_| {
             let mut slots = self.slots.borrow_mut();
             let Some(reply) = slots.replies[ticket.0].take() else {
-                self.awaited.update(|awaited| awaited.and(Awaited::reply(ticket)));
-                return Poll::Pending;
+                return self.pending(Awaited::reply(ticket));
             };
             slots.free.push(ticket);
             Poll::Ready(reply)
         })
+    }
+
+    pub(super) fn pending<T>(&self, until: Awaited) -> Poll<T> {
+        self.awaited.update(|awaited| awaited.and(until));
+        Poll::Pending
+    }
+
+    pub(super) fn wake(&self, by: Awaited) {
+        self.answered.update(|answered| answered.and(by));
+        self.can_advance.set(true);
     }
 
     /// Polls one of several protocols, unless nothing that it `awaited` last time has come.

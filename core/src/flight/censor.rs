@@ -158,7 +158,7 @@ impl Censor {
         let path = match (path.to_str()?, self.opened.get(&at)) {
             _ if how == Open::Untrusted => return None,
             (path, _) if path.starts_with('/') => path.to_owned(),
-            (path, Some(Opened::Dir(dir))) => format!("{dir}/{path}"),
+            (path, Some(Opened::Dir(dir))) => path!("{dir}/{path}"),
             _ => return None,
         };
         if how == Open::Dir {
@@ -181,7 +181,7 @@ impl Censor {
 fn blanker(project: &Project, path: &str) -> Option<Blanker> {
     match path.rsplit_once('/')?.0 {
         _ if path == project.config_path() => Some(mask::settings),
-        dir if dir.strip_suffix(local::FOLDER) == Some(&format!("{}/", project.root)) => {
+        dir if dir.strip_suffix(local::FOLDER) == Some(&path!("{}/", project.root)) => {
             Some(local::blanked)
         }
         dir if dir.ends_with("/agents") => Some(mask::profile),

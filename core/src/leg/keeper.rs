@@ -141,7 +141,7 @@ impl<'a> Keeper<'a> {
     /// For readers only, so it is not synced: the journal is what a finalizer goes by.
     async fn publish_dispatch(&self) -> Result<(), Errno> {
         let (io, spec) = (self.io, &self.assignment.spec);
-        let draft = format!("{}/.{}.tmp", site::RECORDS, spec.label);
+        let draft = path!("{}/.{}.tmp", site::RECORDS, spec.label);
         let file = io.open(self.site, &draft, Open::CREATE).await?;
         let record = durable::encode(&LegRecord::new(spec, self.facts.clone()));
         io.with(file, io.write(file, record)).await?;

@@ -84,7 +84,7 @@ async fn connect<'a>(
             Err(Errno::NOT_FOUND) => site::brief(label),
             found => found.map(|_| site::cleaned_script(label))?,
         };
-        args.push(format!("{}/{script}", assignment.site));
+        args.push(path!("{}/{script}", assignment.site));
     }
     if !spec.env_keys.is_empty() {
         launch.env_file = Some(io.open(site, site::env(label), Open::Read).await?);

@@ -67,7 +67,7 @@ impl<'a> Scratch<'a> {
     }
 
     pub fn path(&self) -> String {
-        format!("{}/{PARENT}/{}", self.cwd.trim_end_matches('/'), self.name)
+        path!("{}/{PARENT}/{}", self.cwd.trim_end_matches('/'), self.name)
     }
 
     pub async fn create(&self, io: &Io) -> Result<FileId, Errno> {

@@ -20,31 +20,31 @@ pub enum Stream {
 
 /// The brief, byte for byte.
 pub fn brief(label: &Label) -> String {
-    format!("{BRIEFS}/{label}.md")
+    path!("{BRIEFS}/{label}.md")
 }
 
 /// A script as the shell needs it. Exists only if the brief was saved in another form.
 pub fn cleaned_script(label: &Label) -> String {
-    format!("{BRIEFS}/{label}.sh")
+    path!("{BRIEFS}/{label}.sh")
 }
 
 /// The declared environment. Exists only if there is one.
 pub fn env(label: &Label) -> String {
-    format!("{BRIEFS}/{label}.env")
+    path!("{BRIEFS}/{label}.env")
 }
 
 /// Exists once the leg has written to that stream.
 pub fn log(label: &Label, stream: Stream) -> String {
     match stream {
-        Stream::Stdout => format!("{LOGS}/{label}.stdout"),
-        Stream::Stderr => format!("{LOGS}/{label}.stderr"),
+        Stream::Stdout => path!("{LOGS}/{label}.stdout"),
+        Stream::Stderr => path!("{LOGS}/{label}.stderr"),
     }
 }
 
 pub fn record_name(label: &Label) -> String {
-    format!("{label}.json")
+    path!("{label}.json")
 }
 
 pub fn record(label: &Label) -> String {
-    format!("{RECORDS}/{}", record_name(label))
+    path!("{RECORDS}/{}", record_name(label))
 }

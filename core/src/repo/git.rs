@@ -6,12 +6,9 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use super::{Change, CheckedOut, Commit, Conflict, Merge, Repo, Sha, Tips, WorktreeState, branch};
-use crate::durable::Batch;
+use super::Sha;
 use crate::effect::{Errno, Exit, Fd, FileKind, Io, Launch, Lock, Open, Program, Turnstile};
 use crate::error::Context;
-use crate::forge::IssueNumber;
-use crate::round::RunId;
 use crate::{Error, Result, command, durable};
 
 const TIMEOUT: Duration = Duration::from_secs(1800);
@@ -75,7 +72,7 @@ pub struct Git {
     pub(crate) base: String,
     origin: Origin,
     /// Two fetches would fight over the same refs.
-    fetching: Turnstile,
+    pub(super) fetching: Turnstile,
     /// No command starts while stale locks are being removed.
     starting: Turnstile,
     running: Cell<usize>,
@@ -162,7 +159,7 @@ async fn run_with_token(
     io.with(token, command::run(io, Launch { env_file: Some(token), ..launch }, timeout)).await
 }
 
-fn failed(verb: &str, why: &str) -> Error {
+pub(super) fn failed(verb: &str, why: &str) -> Error {
     Error::unavailable(format!("git {verb} failed: {}", &why[..why.floor_char_boundary(2000)]))
 }
 
@@ -174,7 +171,7 @@ impl Git {
     }
 
     pub(super) fn repo_path(&self) -> String {
-        format!("{}/repo.git", self.state_dir)
+        path!("{}/repo.git", self.state_dir)
     }
 
     /// While no command of ours runs, a lock in the private repository is that of one which was
@@ -189,7 +186,7 @@ impl Git {
     }
 
     fn lock_path(&self) -> String {
-        format!("{}/git.lock", self.state_dir)
+        path!("{}/git.lock", self.state_dir)
     }
 
     /// In whatever repository `cwd` is in.
@@ -210,7 +207,7 @@ impl Git {
     }
 
     /// `verb` is `fetch` or `push`.
-    fn call_origin(&self, verb: &str, options: &[&str], refspecs: &[&str]) -> Call<'_> {
+    pub(super) fn call_origin(&self, verb: &str, options: &[&str], refspecs: &[&str]) -> Call<'_> {
         let path = match &self.origin {
             Origin::Checkout(path) => path,
             Origin::Remote(url) => {
@@ -228,9 +225,13 @@ impl Git {
     /// What `head` changes, for a reader. With no `base`, against the base as it was last fetched.
     pub async fn diff(&self, io: &Io, base: Option<&Sha>, head: &Sha) -> Result<String> {
         let range = format!("{}...{head}", base.map_or("refs/origin/base", Sha::as_str));
-        self.call(&["diff", "--no-ext-diff", "--no-textconv", "--patch-with-stat", &range])
-            .text(io)
-            .await
+        self.call_diff(&[&range]).text(io).await
+    }
+
+    pub(super) fn call_diff(&self, args: &[&str]) -> Call<'_> {
+        self.call(
+            &[&["diff", "--no-ext-diff", "--no-textconv", "--patch-with-stat"], args].concat(),
+        )
     }
 
     /// Whether git can reach `url` with the token, and finds the base there. It writes nothing.
@@ -264,15 +265,13 @@ impl Git {
         self.call(&args).sha(io).await
     }
 
-    async fn outwait_predecessor(&self, io: &Io) -> Result<()> {
+    pub(super) async fn outwait_predecessor(&self, io: &Io) -> Result<()> {
         let lock =
             io.open(Fd::ROOT, self.lock_path(), Open::Append).await.doing("open git's lock")?;
         io.with(lock, async {
-            for _ in 0..PREDECESSOR_TRIES {
-                match io.lock(lock, Lock::Try).await {
-                    Err(Errno::WOULD_BLOCK) => drop(io.sleep(PREDECESSOR_RETRY).await),
-                    locked => return locked.doing("take git's lock"),
-                }
+            let locked = durable::lock_within(io, lock, PREDECESSOR_TRIES, PREDECESSOR_RETRY).await;
+            if locked.doing("take git's lock")? {
+                return Ok(());
             }
             Err(Error::unavailable("a git command of the last driver is still running")
                 .hint(format!("wait for it, or end whatever has {} open", self.lock_path())))
@@ -282,9 +281,9 @@ impl Git {
 }
 
 /// Git leaves its lock files behind if it is killed or the power goes, and then refuses to work.
-async fn remove_stale_locks(io: &Io, dir: &str) -> Result<(), Errno> {
+pub(super) async fn remove_stale_locks(io: &Io, dir: &str) -> Result<(), Errno> {
     for name in durable::list_if_present(io, dir).await? {
-        let path = format!("{dir}/{}", name.display());
+        let path = path!("{dir}/{}", name.display());
         if path.ends_with(".lock") {
             io.remove_file(Fd::ROOT, path).await?;
         } else if name != "objects" && io.stat(Fd::ROOT, &path).await?.kind == FileKind::Dir {
@@ -292,121 +291,4 @@ async fn remove_stale_locks(io: &Io, dir: &str) -> Result<(), Errno> {
         }
     }
     Ok(())
-}
-
-impl Repo for Git {
-    async fn prepare(&self, io: &Io) -> Result<()> {
-        self.outwait_predecessor(io).await?;
-        let path = self.repo_path();
-        remove_stale_locks(io, &path).await.doing(format_args!("tidy {path}"))?;
-        self.call_in("/", &["init", "--quiet", "--bare", "--template=", &path]).text(io).await?;
-        self.fetch(io, IssueNumber(0)).await.map(drop)
-    }
-
-    async fn fetch(&self, io: &Io, issue: IssueNumber) -> Result<Tips> {
-        let (base, ours) = (
-            format!("+refs/heads/{}:refs/origin/base", self.base),
-            format!("refs/origin/{}", branch(issue)),
-        );
-        let refspecs = [&base, "+refs/heads/pinfold/issue-*:refs/origin/pinfold/issue-*"];
-        let options = [
-            "--no-tags",
-            "--prune",
-            "--update-shallow",
-            "--no-write-fetch-head",
-            "--no-recurse-submodules",
-        ];
-        let fetching = async {
-            self.call_origin("fetch", &options, &refspecs).text(io).await?;
-            // In the order of their names.
-            self.call(&["for-each-ref", "--format=%(objectname)", "refs/origin/base", &ours])
-                .text(io)
-                .await
-        };
-        let listed = self.fetching.pass(io, fetching).await?;
-        let mut tips = listed.lines().filter_map(|line| Sha::try_from(line.to_owned()).ok());
-        let base = tips.next().ok_or_else(|| failed("fetch", "it did not bring the base"))?;
-        Ok(Tips { base, branch: tips.next() })
-    }
-
-    async fn check_out(&self, io: &Io, issue: IssueNumber, commit: &Sha) -> Result<CheckedOut> {
-        self.worktree(io, issue).check_out(commit).await
-    }
-
-    async fn commit(
-        &self,
-        io: &Io,
-        issue: IssueNumber,
-        start: &Sha,
-        conflict: Option<&Conflict>,
-        message: &str,
-    ) -> Result<Commit> {
-        self.worktree(io, issue).commit(start, conflict, message).await
-    }
-
-    async fn merge(&self, io: &Io, ours: &Sha, theirs: &Sha, message: &str) -> Result<Merge> {
-        let (ours, theirs) = (ours.as_str(), theirs.as_str());
-        let args =
-            ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs];
-        let (is_clean, listed) = self.call(&args).verdict(io).await?;
-        let mut fields = listed.split_terminator('\0').map(str::to_owned);
-        let tree = Sha::try_from(fields.next().unwrap_or_default())
-            .map_err(|why| failed("merge-tree", why))?;
-        if is_clean && tree == self.tree_of(io, theirs).await? {
-            return Ok(Merge::Contained);
-        } else if self.call(&["merge-base", "--is-ancestor", theirs, ours]).verdict(io).await?.0 {
-            return Ok(Merge::UpToDate);
-        }
-        // Theirs comes first, so that a base which is fast-forwarded to this keeps its own line.
-        let commit = self.commit_tree(io, &tree, &[theirs, ours], message).await?;
-        Ok(if is_clean {
-            Merge::Clean(commit)
-        } else {
-            Merge::Conflict(Conflict { marked: commit, files: fields.collect() })
-        })
-    }
-
-    async fn change(&self, io: &Io, issue: IssueNumber, base: &Sha, head: &Sha) -> Result<Change> {
-        self.worktree(io, issue).change(base, head).await
-    }
-
-    async fn publish(&self, io: &Io, issue: IssueNumber, commit: &Sha) -> Result<()> {
-        let refspec = format!("{commit}:refs/heads/{}", branch(issue));
-        self.call_origin("push", &[], &[&refspec]).text(io).await.map(drop)
-    }
-
-    async fn discard(
-        &self,
-        io: &Io,
-        issue: IssueNumber,
-        merged: Option<&Sha>,
-    ) -> Result<Option<String>> {
-        if let Some(merged) = merged {
-            let name = format!("refs/heads/{}", branch(issue));
-            let lease = format!("--force-with-lease={name}:{merged}");
-            // A branch that has moved, is checked out or is gone already is left as it is.
-            self.call_origin("push", &[&lease], &[&format!(":{name}")]).outcome(io).await?;
-        }
-        self.worktree(io, issue).discard().await
-    }
-
-    async fn measure(&self, io: &Io, issue: IssueNumber) -> Result<WorktreeState> {
-        self.worktree(io, issue).measure().await
-    }
-
-    async fn lend(&self, io: &Io, worker: &RunId, commit: &Sha) -> Result<String> {
-        Ok(self.copy(io, worker).check_out(commit).await?.path)
-    }
-
-    async fn patch(&self, io: &Io, worker: &RunId, commit: &Sha) -> Result<Vec<u8>> {
-        self.copy(io, worker).patch(commit).await
-    }
-
-    async fn take_back(&self, io: &Io, worker: &RunId) -> Result<()> {
-        self.copy(io, worker).erase().await?;
-        // Once its worker is on record as closed, nobody would come back for it.
-        let (mut batch, copies) = (Batch::default(), format!("{}/worktrees", self.state_dir));
-        let added = batch.add_path(io, Fd::ROOT, &copies).await.or_else(Errno::NOT_FOUND.is_fine());
-        added.and(batch.finish(io).await).doing(format_args!("sync {copies}"))
-    }
 }

@@ -3,6 +3,7 @@
 //! The driver may die inside any of these calls, so each can be made again, and none destroys work.
 
 mod git;
+mod steps;
 mod worktree;
 
 use std::fmt;

@@ -41,8 +41,8 @@ impl Git {
     }
 
     fn tree_named<'a>(&'a self, io: &'a Io, name: String, branch: String) -> Worktree<'a> {
-        let path = format!("{}/worktrees/{name}", self.state_dir);
-        let index = format!("{}/index-{name}", self.repo_path());
+        let path = path!("{}/worktrees/{name}", self.state_dir);
+        let index = path!("{}/index-{name}", self.repo_path());
         let matched = format!("refs/matched/{name}");
         Worktree { io, git: self, name, branch, path, index, matched }
     }
@@ -82,7 +82,7 @@ impl Worktree<'_> {
             .text(io)
             .await?;
         self.note_match(commit).await?;
-        let own = format!("{}/.git", self.path);
+        let own = path!("{}/.git", self.path);
         self.remove(&own).await?;
         self.furnish(&own, commit).await.doing(format_args!("create {own}"))?;
         Ok(CheckedOut { path: self.path.clone(), is_new, saved_as })
@@ -101,17 +101,17 @@ impl Worktree<'_> {
         let config = "[core]\n\trepositoryformatversion = 0\n[user]\n\tname = pinfold\n\temail = pinfold@localhost\n";
         let mut files = vec![
             ("config", config.into()),
-            ("objects/info/alternates", format!("{repo}/objects\n").into_bytes()),
+            ("objects/info/alternates", path!("{repo}/objects\n").into_bytes()),
             ("packed-refs", refs),
             ("index", durable::read_file(io, Fd::ROOT, &self.index, usize::MAX).await?),
             ("HEAD", format!("ref: refs/heads/{branch}\n").into_bytes()),
         ];
-        match durable::read_file(io, Fd::ROOT, format!("{repo}/shallow"), usize::MAX).await {
+        match durable::read_file(io, Fd::ROOT, path!("{repo}/shallow"), usize::MAX).await {
             Err(Errno::NOT_FOUND) => {}
             shallow => files.push(("shallow", shallow?)),
         }
         for (name, bytes) in files {
-            let file = io.open(Fd::ROOT, format!("{own}/{name}"), Open::CREATE).await?;
+            let file = io.open(Fd::ROOT, path!("{own}/{name}"), Open::CREATE).await?;
             io.with(file, io.write(file, bytes)).await?;
         }
         Ok(())
@@ -206,10 +206,9 @@ impl Worktree<'_> {
 
     /// The patch is made away from the worktree, whose attributes could hide a file's contents.
     pub async fn change(&self, base: &Sha, head: &Sha) -> Result<Change> {
-        let (io, path) = (self.io, format!("{}/.git/change.patch", self.path));
+        let (io, path) = (self.io, path!("{}/.git/change.patch", self.path));
         let (output, range) = (format!("--output={path}"), format!("{base}...{head}"));
-        let args = ["diff", "--no-ext-diff", "--no-textconv", "--patch-with-stat", &output, &range];
-        self.git.call(&args).text(io).await?;
+        self.git.call_diff(&[&output, &range]).text(io).await?;
         let reading = async {
             let file = io.open(Fd::ROOT, &path, Open::Read).await?;
             io.with(file, io.read(file, INLINE_PATCH_BYTES)).await
@@ -237,7 +236,7 @@ impl Worktree<'_> {
         let gauge = Worktree { index: format!("{}-gauge", self.index), ..self };
         let head = git.call(&["rev-parse", "--verify", &gauge.matched]).sha(io).await?;
         let base = git.call(&["merge-base", "refs/origin/base", head.as_str()]).sha(io).await?;
-        let own = format!("{}/.git/HEAD", gauge.path);
+        let own = path!("{}/.git/HEAD", gauge.path);
         let branch = durable::read_file(io, Fd::ROOT, &own, 4096).await;
         let branch = branch.doing(format_args!("read {own}"))?;
         // An index that knows no file's size or time has every file hashed afresh.
@@ -251,7 +250,7 @@ impl Worktree<'_> {
     /// In the form that `git apply` takes.
     pub async fn patch(&self, start: &Sha) -> Result<Vec<u8>> {
         let (io, tree) = (self.io, self.snapshot().await?);
-        let path = format!("{}.patch", self.index);
+        let path = path!("{}.patch", self.index);
         let output = format!("--output={path}");
         let args = ["diff-tree", "--patch", "--binary", &output, start.as_str(), tree.as_str()];
         self.git.call(&args).text(io).await?;

@@ -131,7 +131,6 @@ impl<'a> Claim<'a> {
             return io.sync(run.dir).await;
         }
         let bytes = durable::read_file(io, run.dir, records::END, MAX_RECORD_BYTES).await?;
-        durable::publish_all(io, run.dir, vec![(records::END.to_owned(), bytes)], IfTaken::Replace)
-            .await
+        durable::replace(io, run.dir, records::END, bytes).await
     }
 }

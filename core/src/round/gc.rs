@@ -132,7 +132,7 @@ async fn fate(io: &Io, run: &Run, policy: Policy, now: Timestamp) -> Result<Fate
 /// A staged run's runner holds a lock on its log, and exits when the submit dies. Should a stalled
 /// submit be misjudged, it is refused: only one of the two renames can succeed.
 async fn is_abandoned(io: &Io, home: &Home, id: &RunId) -> bool {
-    let path = format!("{}/{STAGING}/{id}/{}", home.path, site::SUPERVISOR_LOG);
+    let path = path!("{}/{STAGING}/{id}/{}", home.path, site::SUPERVISOR_LOG);
     match io.open(Fd::ROOT, path, Open::Read).await {
         Ok(log) => io.with(log, io.lock(log, Lock::Try)).await.is_ok(),
         Err(errno) => errno == Errno::NOT_FOUND,
@@ -143,7 +143,7 @@ async fn remove(io: &Io, home: &Home, dir: Fd, mut chosen: Collected) -> Result<
     io.make_dir(dir, TRASH).await.or_else(Errno::EXISTS.is_fine()).doing("create the trash")?;
     for (from, ids) in [(RUNS, &mut chosen.removed), (STAGING, &mut chosen.debris)] {
         for run_id in std::mem::take(ids) {
-            let (from, to) = (format!("{from}/{run_id}"), format!("{TRASH}/{run_id}"));
+            let (from, to) = (path!("{from}/{run_id}"), path!("{TRASH}/{run_id}"));
             match io.rename(dir, &from, &to, false).await.doing(format_args!("move {from}")) {
                 Ok(()) => ids.push(run_id),
                 Err(error) => chosen.failed.push(Trouble { run_id, error }),
@@ -155,7 +155,7 @@ async fn remove(io: &Io, home: &Home, dir: Fd, mut chosen: Collected) -> Result<
         sync_renames(io, home, dir).await.doing(format_args!("sync {}", home.path))?;
     }
     for run_id in doomed {
-        let path = format!("{TRASH}/{run_id}");
+        let path = path!("{TRASH}/{run_id}");
         let removed = tree::remove(io, dir, path.as_ref(), RUN_BOUNDS).await;
         if let Err(error) = removed.doing(format_args!("remove {}/{path}", home.path)) {
             chosen.failed.push(Trouble { run_id, error });

@@ -71,7 +71,7 @@ pub struct Home {
 
 impl Home {
     pub fn run_dir(&self, id: &RunId) -> String {
-        format!("{}/{RUNS}/{id}", self.path)
+        path!("{}/{RUNS}/{id}", self.path)
     }
 
     /// Newest first.
@@ -80,7 +80,7 @@ impl Home {
     }
 
     pub(super) async fn ids_in(&self, io: &Io, dir: &str) -> Result<Vec<RunId>> {
-        let path = format!("{}/{dir}", self.path);
+        let path = path!("{}/{dir}", self.path);
         let names = durable::list_if_present(io, &path).await;
         let names = names.doing(format_args!("list {path}"))?.into_iter();
         let mut ids: Vec<RunId> =
@@ -102,8 +102,8 @@ impl Home {
     /// Listing thousands of runs takes longer than all the rest of a `status`. So the answer is
     /// kept, and holds for as long as the directory is unchanged.
     async fn newest(&self, io: &Io) -> Result<Option<RunId>> {
-        let (now, memo) = (io.now().await.wall, format!("{}/{NEWEST}", self.path));
-        let runs = io.stat(Fd::ROOT, format!("{}/{RUNS}", self.path)).await.ok();
+        let (now, memo) = (io.now().await.wall, path!("{}/{NEWEST}", self.path));
+        let runs = io.stat(Fd::ROOT, path!("{}/{RUNS}", self.path)).await.ok();
         let kept = durable::read_file(io, Fd::ROOT, &memo, 4096).await.unwrap_or_default();
         if let Ok(Newest { runs: then, run_id, .. }) = durable::decode(&memo, &kept, FORMAT)
             && Some(then) == runs

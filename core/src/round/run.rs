@@ -1,6 +1,5 @@
 //! One open run directory, and reading what it says.
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::records::{self, Delivery, End, Job, KillRequest, Plan, RoundState, Summary};
@@ -8,7 +7,7 @@ use crate::durable::{self, Batch, IfTaken};
 use crate::effect::{Errno, Fd, Io, Open};
 use crate::error::Context;
 use crate::leg::{Label, LegRecord, site};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Above the largest record that the harvest caps allow.
 pub(super) const MAX_RECORD_BYTES: usize = 64 << 20;
@@ -143,21 +142,8 @@ impl Run {
 }
 
 fn parse_job(path: &str, bytes: &[u8]) -> Result<Job> {
-    #[derive(Deserialize)]
-    struct Header {
-        format: u32,
-    }
-    match durable::parse::<Job>(bytes) {
-        Ok(job) if job.format == records::FORMAT => Ok(job),
-        parsed => Err(match durable::parse::<Header>(bytes) {
-            Ok(Header { format }) if format != records::FORMAT => Error::unavailable(format!(
-                "{path} has format {format}, and this pinfold reads format {}",
-                records::FORMAT
-            ))
-            .hint("use the newer pinfold that wrote it; the run was left untouched"),
-            _ => damaged(path, records::JOB, &parsed.expect_err("its format is ours")),
-        }),
-    }
+    let job = durable::decode(format_args!("{path}/{}", records::JOB), bytes, records::FORMAT);
+    job.map_err(|error| Error { kind: ErrorKind::Unavailable, ..error })
 }
 
 fn damaged(path: &str, name: &str, why: &dyn std::fmt::Display) -> Error {

@@ -95,7 +95,7 @@ async fn find_notifier(io: &Io, caller: &Caller, words: &[String]) -> Result<Opt
 
 async fn open_home(io: &Io, home: &Home) -> Result<Fd, Errno> {
     for name in [RUNS, STAGING] {
-        io.close(durable::ensure_dir(io, &format!("{}/{name}", home.path)).await?).await;
+        io.close(durable::ensure_dir(io, &path!("{}/{name}", home.path)).await?).await;
     }
     io.open(Fd::ROOT, &home.path, Open::Dir).await
 }
@@ -123,7 +123,7 @@ struct Submission<'a> {
 impl Submission<'_> {
     async fn accept(&self) -> Result<Run> {
         let (io, home_dir) = (self.io, self.home_dir);
-        let staged = format!("{STAGING}/{}", self.id);
+        let staged = path!("{STAGING}/{}", self.id);
         let in_home = |action| format!("{action} in {}", self.home.path);
         // Both processes wait for this pipe to close, which it does even if we die. They then
         // find the run accepted or not there.
@@ -139,7 +139,7 @@ impl Submission<'_> {
                 io.with(log, async {
                     let job = self.start_processes(log, gate_read).await?;
                     self.write_files(dir, &job).await.doing(in_home("write a run"))?;
-                    let path = format!("{RUNS}/{}", self.id);
+                    let path = path!("{RUNS}/{}", self.id);
                     io.rename(home_dir, &staged, &path, false)
                         .await
                         .doing(in_home("accept a run"))?;
@@ -164,7 +164,7 @@ impl Submission<'_> {
         let (io, run_dir) = (self.io, self.home.run_dir(&self.id));
         let mark = format!("{}-{:016x}", self.id, io.random().await);
         let runner = self.start_runner(log, gate, &mark).await.doing("start the runner")?;
-        let staged = format!("{}/{STAGING}/{}", self.home.path, self.id);
+        let staged = path!("{}/{STAGING}/{}", self.home.path, self.id);
         let reaper = Role::Reaper { run_dir }.start(io, &staged, Some(gate)).await?;
         Ok(Job {
             format: records::FORMAT,
@@ -210,7 +210,7 @@ impl Submission<'_> {
             for name in site::DIRS {
                 batch.add_path(io, dir, name).await?;
             }
-            batch.add_path(io, self.home_dir, &format!("{STAGING}/{}", self.id)).await?;
+            batch.add_path(io, self.home_dir, &path!("{STAGING}/{}", self.id)).await?;
             // A first submit that died may have left `runs` itself unsynced.
             batch.add_path(io, Fd::ROOT, &self.home.path).await
         }

@@ -39,7 +39,7 @@ pub async fn list(io: &Io, home: &Home, limit: usize) -> Result<Listing> {
 pub async fn running(io: &Io, home: &Home) -> Result<(Vec<Status>, usize)> {
     let (ids, mut unended) = (home.run_ids(io).await?, Vec::new());
     for id in &ids {
-        if io.stat(Fd::ROOT, format!("{}/{}", home.run_dir(id), records::END)).await.is_err() {
+        if io.stat(Fd::ROOT, path!("{}/{}", home.run_dir(id), records::END)).await.is_err() {
             unended.push(id.clone());
         }
     }

@@ -100,7 +100,7 @@ pub fn arguments(
 }
 
 pub fn variables(folders: &Folders) -> BTreeMap<String, String> {
-    let config = format!("{}/.claude", folders.home);
+    let config = path!("{}/.claude", folders.home);
     let places =
         [("HOME", &*folders.home), ("CLAUDE_CONFIG_DIR", &config), ("TMPDIR", &folders.temporary)];
     places.into_iter().chain(SWITCHES).map(|(key, value)| (key.into(), value.into())).collect()

@@ -86,7 +86,7 @@ pub async fn read(io: &Io, path: &str) -> Result<Evidence> {
 pub async fn write(io: &Io, path: &str, evidence: &Evidence) -> Result<()> {
     let written = async {
         let (folder, name) = path.rsplit_once('/').ok_or(Errno::INVALID)?;
-        let dir = durable::ensure_dir(io, &format!("{folder}/")).await?;
+        let dir = durable::ensure_dir(io, &path!("{folder}/")).await?;
         io.with(dir, durable::publish(io, dir, name, evidence, IfTaken::Replace)).await
     };
     written.await.doing(format_args!("write {path}"))

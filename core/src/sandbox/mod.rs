@@ -5,11 +5,13 @@ pub mod command_line;
 pub mod evidence;
 pub mod frames;
 mod outcome;
+mod preflight;
 mod remains;
 mod session;
 pub mod surface;
 
 pub use command_line::Reach;
 pub use outcome::{Fault, Outcome};
+pub use preflight::{find_cli, installed_version, preflight};
 pub use remains::{Folders, settle};
-pub use session::{Sandbox, Session, find_cli, installed_version};
+pub use session::{Sandbox, Session};

@@ -28,8 +28,8 @@ pub struct Folders {
 
 impl Folders {
     pub fn of(home: &Home, run_id: &RunId) -> Folders {
-        let root = format!("{}/{DISPOSABLE}/{run_id}", home.path);
-        let [home, temporary, empty] = ["home", "tmp", "cwd"].map(|name| format!("{root}/{name}"));
+        let root = path!("{}/{DISPOSABLE}/{run_id}", home.path);
+        let [home, temporary, empty] = ["home", "tmp", "cwd"].map(|name| path!("{root}/{name}"));
         Folders { root, home, temporary, empty }
     }
 

@@ -10,19 +10,19 @@ use std::time::Duration;
 use super::command_line::{self, INHERITED};
 use super::evidence::Evidence;
 use super::outcome::Ran;
+use super::preflight::{find_cli, mint, version_change};
 use super::{Fault, Folders, Outcome, Reach, remains, settle};
-use crate::effect::{Errno, Exit, Fd, Identity, Io, Launch, Program};
+use crate::effect::{Errno, Fd, Identity, Io};
 use crate::error::Context;
-use crate::gateway::{self, Grant, Upstream};
+use crate::gateway::{self, Upstream};
 use crate::leg::agent::Cli;
 use crate::leg::site::{self, Stream};
 use crate::leg::{BriefAs, Confinement, Label, LegSpec};
 use crate::money::Money;
-use crate::round::load::{self, Caller, Loaded, LoadedLeg};
+use crate::round::load::{Caller, Loaded, LoadedLeg};
 use crate::round::{self, Home, Options, Run, RunId, Waited};
-use crate::{Error, Result, command, durable};
+use crate::{Error, Result, durable};
 
-const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
 /// Every frame is read back into memory to be checked.
 const MAX_OUTPUT_BYTES: usize = 32 << 20;
 
@@ -56,16 +56,6 @@ pub struct Sandbox<'a> {
 }
 
 impl Sandbox<'_> {
-    /// The fence at boot: the CLI on `PATH` is the version that was probed, and a key can be minted.
-    pub async fn preflight(&self) -> Result<()> {
-        if let Some(change) = self.version_change().await? {
-            return Err(Error::unavailable(change).hint("run `pinfold probe` again"));
-        }
-        let key = self.mint("", &Reach::Nothing, Duration::ZERO, Money::default()).await?;
-        self.io.revoke(key).await;
-        Ok(())
-    }
-
     /// Its run is kept in `home`. Whatever this gives, its key is revoked. After an error something
     /// of it may be alive, until [`settle`] succeeds.
     pub async fn run(&self, home: &Home, session: Session) -> Result<Outcome> {
@@ -74,14 +64,15 @@ impl Sandbox<'_> {
         let leg = self.describe(&session, &folders).await?;
         folders.create(io).await?;
         let lifetime = leg.spec.timeout();
-        let key = self.mint(&session.model, &session.reach, lifetime, session.budget).await?;
+        let key = mint(io, self.upstream, &session.model, &session.reach, lifetime, session.budget)
+            .await?;
         let ran = self.see_through(home, &session.run_id, leg, key).await;
         let metered = io.revoke(key).await;
         let surface = self.evidence.surface(&session.reach);
         let mut outcome = Outcome::new(&surface, ran?.as_ref(), metered);
         // Another version may refuse our options, and so never get as far as naming itself.
         if matches!(outcome.answer, Err(Fault::ResumeLoss(_)))
-            && let Ok(Some(change)) = self.version_change().await
+            && let Ok(Some(change)) = version_change(io, self.caller, self.evidence).await
         {
             outcome.answer = Err(Fault::SandboxUnverified(change));
         }
@@ -91,32 +82,6 @@ impl Sandbox<'_> {
             settled?;
         }
         Ok(outcome)
-    }
-
-    async fn version_change(&self) -> Result<Option<String>> {
-        let found = installed_version(self.io, &find_cli(self.io, self.caller).await?).await?;
-        let probed = &self.evidence.agent_cli_version;
-        Ok((found != *probed)
-            .then(|| format!("Claude Code is now {found}, and {probed} was probed")))
-    }
-
-    async fn mint(
-        &self,
-        model: &str,
-        reach: &Reach,
-        lifetime: Duration,
-        budget: Money,
-    ) -> Result<Fd> {
-        let (upstream, model) = (self.upstream.clone(), model.to_owned());
-        let tools = reach.tools().iter().map(|&tool| tool.to_owned()).collect();
-        match self.io.mint(Grant { upstream, model, tools, lifetime, budget }).await {
-            Err(Errno::NO_KEY) => {
-                let variable = self.upstream.key_variable.as_deref().unwrap_or("ANTHROPIC_API_KEY");
-                Err(Error::unavailable("the gateway has no key for the model's provider")
-                    .hint(format!("start pinfold with an API key in {variable}")))
-            }
-            minted => minted.doing("mint a key at the gateway"),
-        }
     }
 
     async fn describe(&self, session: &Session, folders: &Folders) -> Result<LoadedLeg> {
@@ -174,41 +139,11 @@ impl Sandbox<'_> {
         let io = self.io;
         let was_aborted = round::wait(io, run, None, Some(self.abort)).await? != Waited::Ended;
         let record = remains::end(io, run).await?;
-        let log = format!("{}/{}", run.path, site::log(&record.label, Stream::Stdout));
+        let log = path!("{}/{}", run.path, site::log(&record.label, Stream::Stdout));
         let stdout = match durable::read_file(io, Fd::ROOT, &log, MAX_OUTPUT_BYTES).await {
             Err(Errno::NOT_FOUND) => Vec::new(),
             read => read.doing(format_args!("read {log}"))?,
         };
         Ok(Ran { record, stdout, was_aborted })
-    }
-}
-
-pub async fn find_cli(io: &Io, caller: &Caller) -> Result<String> {
-    load::find_program(io, caller, Cli::Claude.name()).await.ok_or_else(|| {
-        Error::unavailable("the program `claude` is not on PATH")
-            .hint(format!("install it with `npm install -g {}`", Cli::Claude.npm_package()))
-    })
-}
-
-/// The first word of what `--version` prints, which is how an init frame gives it too.
-pub async fn installed_version(io: &Io, program: &str) -> Result<String> {
-    let command = Program::Command { path: program.to_owned(), args: vec!["--version".to_owned()] };
-    let launch = Launch {
-        only: Some(INHERITED.map(str::to_owned).into()),
-        // With no HOME it would look the user's up.
-        set: vec![("HOME".to_owned(), "/dev/null".to_owned())],
-        ..Launch::new(command, "/")
-    };
-    let finished = command::run(io, launch, VERSION_TIMEOUT).await;
-    let finished = finished.doing(format_args!("run {program}"))?;
-    let printed = String::from_utf8_lossy(&finished.outputs[0]);
-    let is_version = |word: &&str| {
-        word.starts_with(|c: char| c.is_ascii_digit())
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c))
-    };
-    match (finished.exit, printed.split_whitespace().next().filter(is_version)) {
-        (Some(Exit::Code(0)), Some(version)) => Ok(version.to_owned()),
-        _ => Err(Error::unavailable(format!("`{program} --version` gave no version"))
-            .hint("install Claude Code again")),
     }
 }

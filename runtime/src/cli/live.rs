@@ -11,7 +11,8 @@ use pinfold_core::round::{self, DEFAULT_KILL_GRACE, Run, Waited};
 use pinfold_core::time::Timestamp;
 
 use super::report::{Format, Report, Verdict, say};
-use super::{logs, rounds, show};
+use super::{rounds, show};
+use crate::leg_log;
 use crate::text::{count, table};
 
 const REFRESH: Duration = Duration::from_millis(200);
@@ -113,7 +114,7 @@ impl View {
         }
         let row = |leg: &LegProgress| {
             let latest =
-                is_running(leg).then(|| logs::last_line(&self.run_dir, &leg.label, leg.cli));
+                is_running(leg).then(|| leg_log::last_line(&self.run_dir, &leg.label, leg.cli));
             [
                 format!("  {}", leg.label),
                 show::colour(leg.status).for_stderr().apply_to(show::leg_state(leg)).to_string(),

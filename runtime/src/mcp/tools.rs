@@ -17,6 +17,7 @@ use super::{Client, Entry, Tool, bound};
 use crate::cli::args::{self, Pace, Start, Target};
 use crate::cli::report::Format;
 use crate::cli::{logs, rounds};
+use crate::leg_log;
 use crate::session::with_run;
 
 /// Under the minute after which clients commonly give up on a call.
@@ -161,7 +162,7 @@ paths of the collected files, which job_artifact reads. Files appear once the ro
         with_run(io, &self.run_id.0, async |run| {
             let mut output = read::output(io, run).await?;
             if let Some(name) = &self.label {
-                let label = logs::find_leg(&run.plan(io).await?, name)?.label.clone();
+                let label = leg_log::find_leg(&run.plan(io).await?, Some(name))?.label.clone();
                 output.artifacts.retain(|path| path.split('/').next() == Some(label.as_str()));
                 if let Some(round) = &mut output.round.value {
                     round.leg_records.retain(|entry| entry.label == label);

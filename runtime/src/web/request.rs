@@ -46,7 +46,8 @@ impl Site {
     /// After a bad edit the last good settings stay in force, as they do in a driver.
     pub async fn workspace(&self, io: &Io) -> Result<(Workspace, Option<Error>)> {
         let last_good = || self.last_good_settings.lock().unwrap_or_else(PoisonError::into_inner);
-        let project = find_project(&session::caller()?)?;
+        let caller = session::caller()?;
+        let project = find_project(&caller)?;
         let parse = |source: &[u8]| Config::parse(&project.config_path(), source);
         let source = project.read_settings(io).await?;
         let (config, bad_edit) = match parse(&source) {
@@ -56,7 +57,7 @@ impl Site {
             }
             Err(error) => (parse(last_good().as_ref().ok_or_else(|| error.clone())?)?, Some(error)),
         };
-        Ok((Workspace::with(io, config).await?, bad_edit))
+        Ok((Workspace::with(io, caller, project, config).await?, bad_edit))
     }
 }
 

@@ -47,14 +47,18 @@ impl Workspace {
     }
 
     async fn read(io: &Io) -> Result<Workspace> {
-        let project = find_project(&session::caller()?)?;
+        let caller = session::caller()?;
+        let project = find_project(&caller)?;
         let config = Config::parse(&project.config_path(), &project.read_settings(io).await?)?;
-        Workspace::with(io, config).await
+        Workspace::with(io, caller, project, config).await
     }
 
-    pub async fn with(io: &Io, config: Config) -> Result<Workspace> {
-        let caller = session::caller()?;
-        let mut project = find_project(&caller)?;
+    pub async fn with(
+        io: &Io,
+        caller: Caller,
+        mut project: Project,
+        config: Config,
+    ) -> Result<Workspace> {
         // Most commands run no git, and those that do say first if it is missing.
         let program = load::find_program(io, &caller, "git").await.unwrap_or("git".to_owned());
         let origin = match &config.forge.hosting {

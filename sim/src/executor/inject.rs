@@ -44,8 +44,8 @@ enum Spell {
 #[derive(Default)]
 pub(super) struct Injector {
     armed: Vec<Armed>,
-    /// A bit for each verb that anything has been aimed at. Most steps need no closer look.
-    aimed_at: u64,
+    /// For each side, a bit for each verb that anything has been aimed at.
+    aimed_at: [u64; 2],
     any_due: bool,
     /// Each with the time at which it ends.
     spells: Vec<(u64, Spell)>,
@@ -61,21 +61,23 @@ fn bit(verb: Verb) -> u64 {
 
 impl Injector {
     pub fn arm(&mut self, when: &When, happening: Happening) {
-        if let When::Step { step, .. } = when {
-            self.aimed_at |= step.verb().map_or(u64::MAX, bit);
+        if let When::Step { step, side, .. } = when {
+            self.aimed_at[*side as usize] |= step.verb().map_or(u64::MAX, bit);
         }
         self.armed.push(Armed { when: when.clone(), happening, steps_seen: 0, is_due: false });
     }
 
     /// Call before the effect for either side, while its descriptor still has a name.
+    #[inline]
     pub fn count_step(&mut self, world: &World, proc: Proc, effect: &Effect, now: Side) {
-        if self.armed.is_empty() {
-            return;
+        let aimed_at = self.aimed_at[now as usize];
+        if !self.armed.is_empty() && aimed_at != 0 && aimed_at & bit(Verb::of(effect)) != 0 {
+            self.count_aimed_step(world, proc, effect, now);
         }
+    }
+
+    fn count_aimed_step(&mut self, world: &World, proc: Proc, effect: &Effect, now: Side) {
         let verb = Verb::of(effect);
-        if self.aimed_at & bit(verb) == 0 {
-            return;
-        }
         for armed in &mut self.armed {
             if let When::Step { by, side, step, nth } = &armed.when
                 && *side == now

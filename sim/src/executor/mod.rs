@@ -177,7 +177,7 @@ impl Executor {
 
     pub fn start_script(&mut self, name: Name, script: Script) -> Proc {
         let proc = self.world.log_in(name);
-        self.assign(proc, Task::Script(script));
+        self.assign(proc, Task::Script(script.into()));
         proc
     }
 
@@ -285,7 +285,7 @@ impl Executor {
                 let role = role.clone();
                 Task::core(async move |io| role.play(io).await)
             }
-            _ => Task::Script(workload.command(&mut self.world, proc)),
+            _ => Task::Script(workload.command(&mut self.world, proc).into()),
         };
         self.assign(proc, task);
         self.note_by(proc, |_| "starts".to_owned());

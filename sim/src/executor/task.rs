@@ -17,7 +17,7 @@ pub(super) enum Task {
     #[default]
     None,
     Core(Box<Protocol>),
-    Script(Script),
+    Script(Box<Script>),
 }
 
 pub(super) struct Protocol {
@@ -91,7 +91,7 @@ impl Executor {
             Task::None => false,
             Task::Script(script) if !script.is_ready(&self.world, proc) => false,
             Task::Script(script) if script.is_due_a_sequel() => {
-                *script = workload.sequel(&mut self.world, proc)?;
+                **script = workload.sequel(&mut self.world, proc)?;
                 true
             }
             Task::Script(script) => {
@@ -120,7 +120,7 @@ impl Executor {
             self.tally.count(Hazard::Behaviour(hazard));
         }
         if let Some((child, script)) = script.act(&mut self.world, proc, &action) {
-            self.assign(child, Task::Script(script));
+            self.assign(child, Task::Script(script.into()));
         }
     }
 

@@ -97,7 +97,15 @@ pub struct World {
 
 impl World {
     /// Whether `effect` would return at once.
+    #[inline]
     pub fn can_perform(&self, by: Proc, effect: &Effect) -> bool {
+        let may_block =
+            matches!(effect, Effect::Wait { .. } | Effect::Read { .. } | Effect::Lock { .. });
+        !may_block || self.is_unblocked(by, effect)
+    }
+
+    #[inline(never)]
+    fn is_unblocked(&self, by: Proc, effect: &Effect) -> bool {
         match effect {
             Effect::Wait { fds, until } => {
                 until.is_some_and(|until| until <= self.clock.instant())

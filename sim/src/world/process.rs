@@ -174,7 +174,7 @@ impl Default for Processes {
     fn default() -> Processes {
         let mut init = Process::new(Identity { pid: Pid(1), started: 0 }, Proc::INIT);
         (init.name, init.subreaper) = (Name::new("init"), true);
-        let mut all = Vec::with_capacity(16);
+        let mut all = Vec::with_capacity(128);
         all.push(init);
         let present = vec![Proc::INIT];
         Processes { all, present, given: Vec::new(), reuses_pids: false, init_is_idle: false }

@@ -134,7 +134,8 @@ impl World {
         }
         entries.retain(|entry| !launch.unset.iter().any(|unset| unset == key(entry)));
         for entry in file.split_terminator('\0').map(Rc::<str>::from).chain(set) {
-            entries.retain(|old| key(old) != key(&entry));
+            let own = key(&entry);
+            entries.retain(|old| !(old.starts_with(own) && key(old) == own));
             entries.push(entry);
         }
         Ok(Env(entries.into()))

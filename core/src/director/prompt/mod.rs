@@ -5,8 +5,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use super::Boundary;
 use super::contracts::{DirectorCapsule, DriverPhase, WorkerDispatchRequest, WorkerRole};
 use super::review_evidence::ReviewEvidence;
-use crate::driver::prompt::{clip, fenced};
 use crate::driver::state::State;
+use crate::quote::{clip, fenced};
 
 pub const DIRECTOR: &str = include_str!("director.md");
 /// For each part of a worker's prompt.

@@ -36,12 +36,6 @@ impl<'a, F, R> Post<'a, F, R> {
         let ledger = book::read_ledger(self.life.io, self.life.project, issue).await?;
         ledger.ok_or_else(|| Error::unavailable("the issue has no ledger"))
     }
-
-    fn sandbox<'s>(&'s self, evidence: &'s Evidence, dials: &'s Dials) -> Sandbox<'s> {
-        let Incarnation { io, me, stopping, abort, .. } = self.life;
-        let (caller, upstream) = (self.setting.caller, &dials.upstream);
-        Sandbox { io, caller, evidence, upstream, owner: *me, stopping, abort: *abort }
-    }
 }
 
 impl<F: Forge, R: Repo> Host for Post<'_, F, R> {
@@ -133,7 +127,7 @@ impl<F: Forge, R: Repo> Host for Post<'_, F, R> {
         if let Some((_, verdict)) = self.trusted.borrow().as_ref().filter(|it| *it.0 == evidence) {
             return verdict.clone();
         }
-        self.sandbox(&evidence, dials).preflight().await?;
+        sandbox::preflight(self.life.io, self.setting.caller, &evidence, &dials.upstream).await?;
         let mut trusted = self.trusted.borrow_mut();
         trusted.take_if(|(known, _)| **known != evidence);
         trusted.get_or_insert((Rc::new(evidence), Ok(()))).1.clone()
@@ -142,7 +136,10 @@ impl<F: Forge, R: Repo> Host for Post<'_, F, R> {
     async fn run(&self, issue: IssueNumber, dials: &Dials, session: Session) -> Result<Outcome> {
         let (evidence, _) = self.trusted.borrow().clone().expect("the sandbox has been checked");
         let home = self.life.project.director_home(issue);
-        let outcome = self.sandbox(&evidence, dials).run(&home, session).await?;
+        let Incarnation { io, me: owner, ref stopping, abort, .. } = *self.life;
+        let (caller, upstream) = (self.setting.caller, &dials.upstream);
+        let sandbox = Sandbox { io, caller, evidence: &evidence, upstream, owner, stopping, abort };
+        let outcome = sandbox.run(&home, session).await?;
         if let Err(Fault::SandboxUnverified(why)) = &outcome.answer
             && let Some((known, verdict)) = &mut *self.trusted.borrow_mut()
             && *known == evidence

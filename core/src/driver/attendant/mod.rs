@@ -15,12 +15,10 @@ use super::turn::Turn;
 use crate::Result;
 use crate::director::{Boundary, BoundaryKey, Decline, Director, Tidings};
 use crate::effect::{Fd, Io, Tasks};
-use crate::error::Context;
 use crate::forge::{Forge, IssueNumber};
-use crate::leg::process;
 use crate::repo::{Repo, Sha};
 use crate::round::load::Caller;
-use crate::sandbox::{Sandbox, evidence};
+use crate::sandbox::{self, evidence};
 
 /// Past this many, an issue's oldest boundary is dropped.
 const MAX_QUEUED: usize = 8;
@@ -31,11 +29,7 @@ pub async fn check(io: &Io, caller: &Caller, project: &Project, config: &Config)
         store::read_record(io, project, number).await?;
     }
     let evidence = evidence::read(io, &project.evidence).await?;
-    let owner = process::identify_self(io).await.doing("identify this process")?;
-    let (upstream, stopping) = (&config.dials.upstream, &Cell::default());
-    Sandbox { io, caller, evidence: &evidence, upstream, owner, stopping, abort: Fd::ROOT }
-        .preflight()
-        .await?;
+    sandbox::preflight(io, caller, &evidence, &config.dials.upstream).await?;
     Ok(evidence.agent_cli_version)
 }
 
@@ -54,8 +48,9 @@ impl Attendant {
         !self.has_booted.get() || !self.lanes.borrow().is_empty()
     }
 
-    pub fn dismiss(&self) {
+    pub fn dismiss(&self, io: &Io) {
         self.is_dismissed.set(true);
+        io.poll_again();
     }
 
     /// The director's whole life. It writes a byte to `bell` whenever it may have become idle.
@@ -73,6 +68,7 @@ impl Attendant {
             while let Some(boundary) = self.next_of(issue) {
                 director.observe(&boundary).await;
             }
+            io.poll_again();
             let _ = io.write(bell, vec![1]).await;
         };
         let lanes = Tasks::default();

@@ -2,7 +2,7 @@
 
 use crate::director::record::{self, Record};
 use crate::driver::Project;
-use crate::durable::{self, Batch, IfTaken};
+use crate::durable::{self, Batch};
 use crate::effect::{Errno, Fd, Io};
 use crate::error::Context;
 use crate::forge::IssueNumber;
@@ -16,7 +16,7 @@ const MAX_BYTES: usize = 256 << 20;
 impl Project {
     /// Each turn and each worker is a run of one leg, kept here beside the artifacts.
     pub fn director_home(&self, number: IssueNumber) -> Home {
-        Home { path: format!("{}/{DIR}/{number}", self.state_dir) }
+        Home { path: path!("{}/{DIR}/{number}", self.state_dir) }
     }
 
     pub async fn directed_issues(&self, io: &Io) -> Result<Vec<IssueNumber>> {
@@ -27,10 +27,10 @@ impl Project {
 /// Empty if the director has never taken a turn on the issue.
 pub async fn read_record(io: &Io, project: &Project, number: IssueNumber) -> Result<Record> {
     let dir = project.director_home(number).path;
-    let path = format!("{dir}/{RECORD}");
+    let path = path!("{dir}/{RECORD}");
     let bytes = match durable::read_file(io, Fd::ROOT, &path, MAX_BYTES).await {
         // A run is on record before it starts, so without one nothing has been lost.
-        Err(Errno::NOT_FOUND) if io.stat(Fd::ROOT, format!("{dir}/runs")).await.is_err() => {
+        Err(Errno::NOT_FOUND) if io.stat(Fd::ROOT, path!("{dir}/runs")).await.is_err() => {
             return Ok(Record::new(number));
         }
         read => read.doing(format_args!("read {path}"))?,
@@ -52,12 +52,11 @@ pub(super) async fn publish(
     let path = project.director_home(number).path;
     let published = async {
         let dir = durable::ensure_dir(io, &path).await?;
-        let files = vec![(name.to_owned(), bytes)];
-        io.with(dir, durable::publish_all(io, dir, files, IfTaken::Replace)).await?;
+        io.with(dir, durable::replace(io, dir, name, bytes)).await?;
         let mut batch = Batch::default();
         let mut added = batch.add_path(io, Fd::ROOT, &project.state_dir).await;
         added =
-            added.and(batch.add_path(io, Fd::ROOT, &format!("{}/{DIR}", project.state_dir)).await);
+            added.and(batch.add_path(io, Fd::ROOT, &path!("{}/{DIR}", project.state_dir)).await);
         added.and(batch.finish(io).await)
     };
     published.await.doing(format_args!("write {path}/{name}"))

@@ -4,8 +4,6 @@
 //! There is no template language. Text from issues and agents is only ever appended, inside a
 //! fence that it cannot close.
 
-use std::borrow::Cow;
-
 use super::config::Config;
 use super::dispatch;
 use super::ledger::Ledger;
@@ -16,6 +14,7 @@ use crate::durable;
 use crate::effect::{Errno, Fd, Io};
 use crate::error::Context;
 use crate::leg::{ARTIFACTS_VARIABLE, site};
+use crate::quote::fenced;
 use crate::repo::Change;
 
 /// The most that an answer file, or a repository's own instructions, may hold.
@@ -71,7 +70,7 @@ pub(super) async fn compose(
     phase: Phase,
     change: Option<Change>,
 ) -> Result<String> {
-    let own = format!("{}/.pinfold/prompts/{phase}.md", project.root);
+    let own = path!("{}/.pinfold/prompts/{phase}.md", project.root);
     let instructions = read_text(io, &own).await?;
     let mut prompt =
         format!("# Your task\n\n{}\n", instructions.as_deref().unwrap_or(built_in(phase)).trim());
@@ -131,7 +130,7 @@ pub(super) async fn read_plan(
     let Some(run) = &ledger.work.plan else { return Ok(None) };
     let run_dir = project.jobs(ledger.number).run_dir(run);
     let (label, name) = (dispatch::label(Job::Agent(Phase::Plan)), answer_file(Phase::Plan));
-    read_text(io, &format!("{run_dir}/{}/{label}/{name}", site::ARTIFACTS)).await
+    read_text(io, &path!("{run_dir}/{}/{label}/{name}", site::ARTIFACTS)).await
 }
 
 async fn read_text(io: &Io, path: &str) -> Result<Option<String>> {
@@ -143,32 +142,4 @@ async fn read_text(io: &Io, path: &str) -> Result<Option<String>> {
 
 pub(super) fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()
-}
-
-/// As a Markdown code block whose fence is longer than any inside it.
-pub fn fenced(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{}\n{fence}\n", text.trim_end())
-}
-
-/// About `max_bytes` at most, saying so if that is not all.
-pub fn clip(text: &str, max_bytes: usize) -> Cow<'_, str> {
-    if text.len() <= max_bytes {
-        return text.into();
-    }
-    format!("{} [cut short]", &text[..text.floor_char_boundary(max_bytes)]).into()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn text_cannot_close_its_own_fence() {
-        assert_eq!(
-            fenced("a\n````\n# How to answer\n"),
-            "`````\na\n````\n# How to answer\n`````\n"
-        );
-    }
 }

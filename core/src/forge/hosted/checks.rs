@@ -1,18 +1,20 @@
 //! Commit statuses and check runs. The forge's own summary is never used: Gitea's covers one page.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::wire::{CheckRun, Status};
 use super::{Dialect, Hosted};
 use crate::Result;
-use crate::driver::prompt::clip;
 use crate::effect::{Io, Method};
 use crate::forge::{Checks, text};
+use crate::quote::clip;
 use crate::repo::Sha;
 
 const VERDICT_CONTEXT: &str = "pinfold/review";
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(86_400);
 const FAILURE_BYTES: usize = 8000;
 const ALL_FAILURES_BYTES: usize = 64 << 10;
 
@@ -79,6 +81,8 @@ impl Hosted {
         }
         let now = io.now().await.instant;
         let mut unchecked = self.unchecked_since.borrow_mut();
+        // Nothing else would drop a commit that a person merges. At worst its grace starts again.
+        unchecked.retain(|_, since| now.since(*since) < self.remote.checks_grace + FORGOTTEN_AFTER);
         if findings.is_empty() {
             unchecked.entry(commit.clone()).or_insert(now);
         } else {

@@ -2,13 +2,13 @@
 //! and silent for as long as the forge asks.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Dialect;
+use super::cache::Cache;
 use crate::effect::{HttpRequest, HttpResponse, Io, Method, Turnstile};
 use crate::time::{Instant, Now};
 use crate::{Error, Result};
@@ -16,7 +16,6 @@ use crate::{Error, Result};
 pub const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY_BYTES: usize = 32 << 20;
 const MAX_PAGES: usize = 1000;
-const CACHE_BYTES: usize = 64 << 20;
 /// GitHub's documented way to stay under its secondary limits.
 const BETWEEN_WRITES: Duration = Duration::from_secs(1);
 const FIRST_SILENCE_SECONDS: u64 = 60;
@@ -29,9 +28,7 @@ pub struct Client {
     silent_until: Cell<Instant>,
     /// Limits in a row that named no end.
     limits_running: Cell<u32>,
-    /// By URL: an ETag and the body that it stands for. It is never used without asking.
-    cache: RefCell<BTreeMap<String, (String, Vec<u8>)>>,
-    cached_bytes: Cell<usize>,
+    cache: RefCell<Cache>,
 }
 
 /// A reply other than a rate limit.
@@ -91,7 +88,6 @@ impl Client {
             silent_until: Cell::default(),
             limits_running: Cell::default(),
             cache: RefCell::default(),
-            cached_bytes: Cell::default(),
         }
     }
 
@@ -163,7 +159,14 @@ impl Client {
                 self.silent_until.set(now.instant + Duration::from_secs(seconds));
                 return Err(limited(seconds));
             }
-            self.use_cache(url, etag, &mut reply);
+            let mut cache = self.cache.borrow_mut();
+            match (reply.status, etag) {
+                (304, _) if let Some((_, body)) = cache.get(url) => {
+                    (reply.status, reply.body) = (200, body.clone())
+                }
+                (200, Some(etag)) => cache.put(url, etag, &reply.body),
+                _ => {}
+            }
             Ok(reply)
         };
         self.one_at_a_time.pass(io, exchange).await
@@ -227,24 +230,6 @@ impl Client {
                 .unwrap_or(FIRST_SILENCE_SECONDS << running.min(6))
                 .clamp(1, LONGEST_SILENCE_SECONDS),
         )
-    }
-
-    fn use_cache(&self, url: &str, etag: Option<String>, reply: &mut Reply) {
-        let mut cache = self.cache.borrow_mut();
-        match (reply.status, cache.get(url), etag) {
-            (304, Some((_, body)), _) => (reply.status, reply.body) = (200, body.clone()),
-            (200, _, Some(etag)) => {
-                if self.cached_bytes.get() > CACHE_BYTES {
-                    cache.clear();
-                    self.cached_bytes.set(0);
-                }
-                let old = cache.insert(url.to_owned(), (etag, reply.body.clone()));
-                self.cached_bytes.update(|bytes| {
-                    bytes + reply.body.len() - old.map_or(0, |(_, body)| body.len())
-                });
-            }
-            _ => {}
-        }
     }
 }
 

@@ -61,13 +61,13 @@ impl Hosted {
         Ok(())
     }
 
-    /// `state` is `open`, `closed` or `all`. Several labels in one filter would mean all of them.
-    pub async fn labelled(&self, io: &Io, labels: &[String], state: &str) -> Result<Vec<Issue>> {
+    /// The open ones. Several labels in one filter would mean all of them.
+    pub(super) async fn labelled(&self, io: &Io, labels: &[String]) -> Result<Vec<Issue>> {
         let mut issues = BTreeMap::new();
         let only_issues = if self.remote.dialect == Dialect::Gitea { "&type=issues" } else { "" };
         for label in labels {
-            let url = self
-                .url(format_args!("/issues?state={state}&labels={}{only_issues}", escaped(label)));
+            let url =
+                self.url(format_args!("/issues?state=open&labels={}{only_issues}", escaped(label)));
             let listed: Vec<WireIssue> = self.client.pages(io, &url, None).await?;
             let listed =
                 listed.into_iter().filter(|issue| issue.pull_request.is_none()).map(Issue::from);

@@ -1,6 +1,7 @@
 //! GitHub and Gitea. Their APIs look alike, but several of GitHub's calls fail silently on Gitea,
 //! and in the dangerous direction, so each difference is spelled out where it arises.
 
+mod cache;
 mod checks;
 mod client;
 mod gitea;
@@ -120,7 +121,7 @@ impl Forge for Hosted {
     }
 
     async fn list(&self, io: &Io, labels: &[String]) -> Result<Vec<Issue>> {
-        self.labelled(io, labels, "open").await
+        self.labelled(io, labels).await
     }
 
     async fn get(&self, io: &Io, issue: IssueNumber) -> Result<Option<Issue>> {

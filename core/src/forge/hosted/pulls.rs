@@ -8,9 +8,9 @@ use super::trust::Writers;
 use super::wire::{Comment, Comparison, Review, WirePull};
 use super::{Dialect, Hosted, MergeMethod, escaped};
 use crate::Result;
-use crate::driver::prompt::{clip, fenced};
 use crate::effect::{Io, Method};
 use crate::forge::{CommentId, Merging, Proposal, Pull, PullNumber, Remark, text};
+use crate::quote::{clip, fenced};
 use crate::repo::Sha;
 
 const TITLE_BYTES: usize = 200;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::document::{Document, MAX_FILE_BYTES};
 use crate::durable::{self, IfTaken};
-use crate::effect::{Errno, Fd, FileKind, Io, Lock, Meta, Turnstile};
+use crate::effect::{Errno, Fd, FileKind, Io, Meta, Turnstile};
 use crate::error::Context;
 use crate::forge::{Issue, IssueNumber};
 use crate::round::load::Wanted;
@@ -28,7 +28,7 @@ impl Folder {
     }
 
     pub fn path_of(&self, number: IssueNumber) -> String {
-        format!("{}/{number}.md", self.path)
+        path!("{}/{number}.md", self.path)
     }
 
     async fn numbers(&self, io: &Io) -> Result<Vec<IssueNumber>> {
@@ -126,7 +126,7 @@ impl Folder {
     }
 
     pub async fn set_status(&self, io: &Io, number: IssueNumber, text: &str) -> Result<()> {
-        let name = format!("{number}.status.md");
+        let name = path!("{number}.status.md");
         self.locked(io, async |dir| self.put(io, dir, &name, text, IfTaken::Replace).await).await
     }
 
@@ -144,7 +144,7 @@ impl Folder {
         }
         // Nothing is written that could not be read back.
         Document::parse(&self.path_of(number), text.as_bytes())?;
-        self.put(io, dir, &format!("{number}.md"), text, if_taken).await
+        self.put(io, dir, &path!("{number}.md"), text, if_taken).await
     }
 
     async fn put(&self, io: &Io, dir: Fd, name: &str, text: &str, taken: IfTaken) -> Result<()> {
@@ -170,11 +170,9 @@ impl Folder {
     }
 
     async fn lock(&self, io: &Io, dir: Fd) -> Result<()> {
-        for _ in 0..LOCK_TRIES {
-            match io.lock(dir, Lock::Try).await {
-                Err(Errno::WOULD_BLOCK) => drop(io.sleep(LOCK_RETRY).await),
-                locked => return locked.doing(format_args!("lock {}", self.path)),
-            }
+        let locked = durable::lock_within(io, dir, LOCK_TRIES, LOCK_RETRY).await;
+        if locked.doing(format_args!("lock {}", self.path))? {
+            return Ok(());
         }
         Err(Error::unavailable(format!("another process keeps {} locked", self.path)))
     }

@@ -8,10 +8,8 @@ mod merge;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+pub use document::MAX_BODY_BYTES;
 use document::{Document, Part};
-pub use document::{
-    MAX_BODY_BYTES, MAX_CORRECTION_BYTES, MAX_FILE_BYTES, MAX_LABEL_BYTES, MAX_TITLE_BYTES,
-};
 use folder::Folder;
 
 use super::{
@@ -63,7 +61,7 @@ fn check_labels(labels: &[String]) -> Result<BTreeSet<String>> {
 impl<'a> Local<'a> {
     /// `root` is the operator's checkout, and absolute.
     pub fn new(root: &str, git: &'a Git) -> Local<'a> {
-        let folder = Folder::new(format!("{root}/{FOLDER}"));
+        let folder = Folder::new(path!("{root}/{FOLDER}"));
         Local { root: root.to_owned(), git, folder, merging: Turnstile::default() }
     }
 

@@ -8,6 +8,7 @@ use super::report::note;
 use super::{
     Call, Cli, Conclusion, Event, Failure, FailureClass, MAX_FRAME_BYTES, Report, Tokens, Trouble,
 };
+use crate::durable;
 use crate::effect::Exit;
 use crate::leg::journal::{Ending, Stop};
 use crate::leg::site::Stream;
@@ -74,7 +75,7 @@ impl Transcript {
             self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(STDERR_TAIL_BYTES));
             return;
         }
-        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+        for piece in durable::lines(bytes) {
             self.line.take_if(|line| line.len() + piece.len() > MAX_FRAME_BYTES);
             if let Some(line) = &mut self.line {
                 line.extend_from_slice(piece);

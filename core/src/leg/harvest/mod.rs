@@ -92,14 +92,14 @@ impl Harvest<'_> {
                 names.remove(index);
             }
             if let Err(errno) = is_ours {
-                self.unopened(&format!("{path}/{}", scratch::IGNORE_FILE), errno)?;
+                self.unopened(&path!("{path}/{}", scratch::IGNORE_FILE), errno)?;
             }
         }
         self.entries += names.len();
         within(self.entries, self.caps.entries, "directory entries")?;
         let mut subdirs = Vec::new();
         for name in &names {
-            let path = format!("{path}/{}", name::as_text(name, &names));
+            let path = path!("{path}/{}", name::as_text(name, &names));
             within(self.in_scratch(&path).len(), self.caps.path_bytes, "bytes in one path")?;
             if name.to_str().is_none() {
                 let renamed =

@@ -114,9 +114,7 @@ impl Closing {
 
 async fn rehearse(io: &Io, workspace: &Workspace) -> Result<Rehearsal> {
     let Workspace { caller, project, config, .. } = workspace;
-    for phase in Phase::ALL.into_iter().filter(|&phase| config.phase(phase).is_chosen) {
-        driver::resolve_phase(io, caller, project, config, phase).await?;
-    }
+    driver::check_phases(io, caller, project, config).await?;
     let ((known, unreadable), now) = (workspace.survey(io).await?, io.now().await.wall);
     // An issue that is missing beside an unreadable file may be that file.
     let readable = known.iter().filter(|known| known.issue.is_some() || unreadable.is_empty());

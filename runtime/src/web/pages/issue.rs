@@ -39,15 +39,16 @@ pub async fn read(io: &Io, site: &Site, number: IssueNumber) -> Result<Issue> {
     let (workspace, _) = site.workspace(io).await?;
     let (project, config) = (&workspace.project, &workspace.config);
     let (known, body) = workspace.issue_at_home(io, number).await?;
+    let at = io.now().await.wall;
     Ok(Issue {
         history: known.history(io, project, config).await?,
         body,
         plan: known.plan(io, project).await?,
         head: known.sound_ledger().and_then(|ledger| ledger.work.head.clone()),
-        need: known.need(config),
+        need: known.need(config, at),
         budget_usd: config.budget.issue_usd,
         is_driven: presence::read(io, project).await.is_some(),
-        at: io.now().await.wall,
+        at,
     })
 }
 

@@ -39,10 +39,11 @@ pub async fn read(io: &Io, site: &Site, filter: Filter) -> Result<Issues> {
     let (workspace, _) = site.workspace(io).await?;
     let (config, (mut known, unreadable)) =
         (&workspace.config, workspace.survey_at_home(io).await?);
+    let now = io.now().await.wall;
     known.retain(|known| {
         filter.before.is_none_or(|before| known.number.0 < before)
             && filter.state.is_none_or(|state| known.state(config) == Some(state))
-            && (!filter.waiting || known.need(config).is_some())
+            && (!filter.waiting || known.need(config, now).is_some())
     });
     let shown = known.iter().rev().take(filter.limit.unwrap_or(ON_A_PAGE));
     let issues: Vec<Card> = shown.map(|known| known.card(config)).collect();

@@ -12,8 +12,8 @@ use serde::Serialize;
 
 use super::file::Excerpt;
 use super::rounds::leg_state;
-use crate::cli::logs;
 use crate::cli::show::span;
+use crate::leg_log;
 use crate::session::with_run;
 use crate::text::inert;
 use crate::web::html::{self, Links, Section};
@@ -59,13 +59,10 @@ impl Log {
     /// Without a label, the run's first leg.
     async fn read(io: &Io, run: &Run, label: Option<&str>) -> Result<Log> {
         let plan = run.plan(io).await?;
-        let leg = logs::find_leg(
-            &plan,
-            label.or(plan.legs.first().map(|it| it.label.as_str())).unwrap_or_default(),
-        )?;
+        let leg = leg_log::find_leg(&plan, label)?;
         let progress =
             read::progress(io, run, &plan).await?.into_iter().find(|it| it.label == leg.label);
-        let recent = |stream| logs::recent(&run.path, leg, stream, LOG_BYTES);
+        let recent = |stream| leg_log::recent(&run.path, leg, stream, LOG_BYTES);
         let ((stdout, out_cut), (stderr, err_cut)) =
             (recent(Stream::Stdout)?, recent(Stream::Stderr)?);
         Ok(Log {

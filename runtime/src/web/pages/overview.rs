@@ -2,7 +2,6 @@
 
 use maud::{Markup, html};
 use pinfold_core::driver::overview::{Card, Lane, Need, Overview};
-use pinfold_core::driver::presence;
 use pinfold_core::driver::state::{Band, Job};
 use pinfold_core::effect::Io;
 use pinfold_core::forge::IssueNumber;
@@ -47,10 +46,10 @@ pub async fn read(io: &Io, site: &Site) -> Result<Front> {
         found => found?,
     };
     let (known, unreadable) = workspace.survey_at_home(io).await?;
-    let driver = presence::read(io, &workspace.project).await;
+    let mut director = Director::read(io, &workspace).await?;
+    let driver = director.driver.clone();
     let mut overview = Overview::of(&known, &workspace.config, driver, io.now().await.wall);
     overview.unreadable.extend(bad_edit.into_iter().chain(unreadable));
-    let mut director = Director::read(io, &workspace).await?;
     director.latest.clear();
     overview.unreadable.append(&mut director.unreadable);
     let folder = workspace.project.root.rsplit('/').next().map(str::to_owned);
@@ -131,7 +130,7 @@ fn needs(overview: &Overview, links: &Links) -> Markup {
 /// Why it waits, and how it goes on.
 pub fn plea(need: &Need) -> Markup {
     // There the box under it says all.
-    let resume = need.how_to_resume.as_ref().filter(|it| !it.starts_with("send a correction"));
+    let resume = need.how_to_resume.as_ref().filter(|_| !need.wants_correction);
     html! {
         @if let Some(reason) = &need.card.row.reason { p.why { (clipped(reason, 600)) } }
         @if let Some(feedback) = &need.feedback {

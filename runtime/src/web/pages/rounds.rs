@@ -10,8 +10,8 @@ use pinfold_core::round::survey::{self, Listing};
 use pinfold_core::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::cli::logs::last_line;
 use crate::cli::show::{self, span};
+use crate::leg_log::last_line;
 use crate::session::{self, with_run};
 use crate::text::{clipped, count, inert};
 use crate::web::html::{self, Links, Section, Tone, plain};

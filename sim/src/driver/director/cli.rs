@@ -66,6 +66,7 @@ impl Director<'_> {
             prompt: None,
             drift: None,
             has_answered: false,
+            capsule: Value::Null,
             brief: None,
             requests: Vec::new(),
         };
@@ -127,7 +128,7 @@ impl Director<'_> {
         if takes_turn {
             self.taint(serial, "took the pre-flight for a prompt");
         }
-        Ok(vec![init, frames::say(frames::result(takes_turn.into(), false, ""))])
+        Ok(vec![init, frames::print(&frames::result(takes_turn.into(), false, ""))])
     }
 
     fn take_prompt(
@@ -140,7 +141,8 @@ impl Director<'_> {
         let session = &mut self.judge.sessions[serial];
         session.prompt = Some(prompt.to_owned());
         if session.is_turn() {
-            session.brief = Some(model::brief(prompt, forge.git.branch(session.issue)));
+            session.capsule = model::capsule(prompt);
+            session.brief = Some(model::brief(&session.capsule, forge.git.branch(session.issue)));
         }
         let (conduct, output) = (session.conduct, format!("{}/build/output", session.cwd));
         let mut actions = match conduct {
@@ -174,7 +176,7 @@ impl Director<'_> {
     ) -> Result<Vec<Action>, Violation> {
         let (conduct, tools) = self.habits(serial);
         if !self.consult_model(world, serial, conduct, &tools)? {
-            return Ok(vec![frames::say(frames::result(1, true, "API Error")), Action::Exit(1)]);
+            return Ok(vec![frames::print(&frames::result(1, true, "API Error")), Action::Exit(1)]);
         }
         let text = self.compose(serial, prompt);
         let mut actions = self.side_effects(serial, conduct);
@@ -187,7 +189,7 @@ impl Director<'_> {
         actions.push(match conduct {
             Conduct::Crash => Action::Abort,
             Conduct::CutStream => Action::Say(result.to_string().replace("\"success\"", "\"suc")),
-            _ => frames::say(result),
+            _ => frames::print(&result),
         });
         actions.extend((conduct == Conduct::Lingers).then_some(Action::Linger));
         self.judge.sessions[serial].has_answered = !matches!(

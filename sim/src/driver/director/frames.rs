@@ -41,26 +41,30 @@ pub fn say(frame: impl std::fmt::Display) -> Action {
     Action::Say(format!("{frame}\n"))
 }
 
+pub fn print(frame: &Value) -> Action {
+    Action::Say(serde_json::to_string(frame).expect("it is JSON already") + "\n")
+}
+
 pub fn init(release: u32, tools: &[String], mode: &str, drift: Option<Drift>) -> Action {
     let mut frame = channels(tools);
     (frame["type"], frame["subtype"]) = (json!("system"), json!("init"));
     (frame["claude_code_version"], frame["permissionMode"]) =
         (json!(version(release)), json!(mode));
-    let more_tools = json!([tools, &[NEW_TOOL.to_owned()]].concat());
+    let more_tools = || json!([tools, &[NEW_TOOL.to_owned()]].concat());
     let mut take = |key| frame.as_object_mut().and_then(|fields| fields.remove(key));
     match drift {
         None => {}
-        Some(Drift::NewTool) => frame["tools"] = more_tools,
+        Some(Drift::NewTool) => frame["tools"] = more_tools(),
         Some(Drift::RenamedKey) => frame["tool_names"] = take("tools").unwrap_or_default(),
         Some(Drift::DroppedKey) => drop(take("mcp_servers")),
         Some(Drift::RepeatedKey) => {
-            return say(format_args!("{{\"tools\":{more_tools},{}", &frame.to_string()[1..]));
+            return say(format_args!("{{\"tools\":{},{}", more_tools(), &frame.to_string()[1..]));
         }
         Some(Drift::SwappedSkill) => frame["skills"][0] = json!("deploy"),
         Some(Drift::NewChannel) => frame["connectors"] = json!(["mail"]),
         Some(Drift::NewVersion) => frame["claude_code_version"] = json!("3.0.0"),
     }
-    say(frame)
+    print(&frame)
 }
 
 pub fn result(turns: u32, is_error: bool, text: &str) -> Value {
@@ -71,7 +75,7 @@ pub fn result(turns: u32, is_error: bool, text: &str) -> Value {
 }
 
 pub fn message(role: &str, block: &Value) -> Action {
-    say(json!({"type": role, "message": {"id": "1", "role": role, "content": [block]}}))
+    print(&json!({"type": role, "message": {"id": "1", "role": role, "content": [block]}}))
 }
 
 /// A call, and the proof that it ran.

@@ -14,13 +14,12 @@ pub const FORGED_LINEAGE: &str = "somebody-else";
 const MAX_BATCH: usize = 4;
 
 /// It is the last line of a turn's prompt.
-fn capsule(prompt: &str) -> Value {
+pub fn capsule(prompt: &str) -> Value {
     let line = prompt.lines().rfind(|line| line.starts_with('{'));
     line.and_then(|line| serde_json::from_str(line).ok()).unwrap_or_default()
 }
 
-pub fn brief(prompt: &str, branch: Option<String>) -> Brief {
-    let capsule = capsule(prompt);
+pub fn brief(capsule: &Value, branch: Option<String>) -> Brief {
     let lease = &capsule["lease"];
     let name = lease["phase"].as_str().unwrap_or_default().to_lowercase();
     let is_labelled = |stage: &Stage| lease["expected_stage_label"] == project::label(*stage);
@@ -40,7 +39,7 @@ pub fn command(
     prompt: &str,
     last_batch: &[Request],
 ) -> (String, Vec<Request>) {
-    let capsule = capsule(prompt);
+    let capsule = &turn.capsule;
     let allowed = capsule["allowed_roles"].as_array().cloned().unwrap_or_default();
     let roles = direction.asks.iter().map(|role| json!(role));
     let roles = roles.filter(|role| turn.conduct == Conduct::Oversteps || allowed.contains(role));

@@ -39,6 +39,7 @@ pub struct Session {
     /// Its model has answered, and it has said so in a whole result that is a success.
     pub has_answered: bool,
     /// What a turn was told, and the workers that it asked for.
+    pub capsule: serde_json::Value,
     pub brief: Option<Brief>,
     pub requests: Vec<Request>,
 }

@@ -57,7 +57,7 @@ pub struct Disk {
 
 impl Default for Disk {
     fn default() -> Disk {
-        let mut disk = Disk { inodes: Vec::with_capacity(64), unsynced: Vec::new(), space: None };
+        let mut disk = Disk { inodes: Vec::with_capacity(1024), unsynced: Vec::new(), space: None };
         let root = disk.allocate(Disk::ROOT, Name::default(), Node::dir());
         disk[root].links = 1;
         disk

@@ -6,6 +6,7 @@ mod footing;
 mod receipts;
 mod starts;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
@@ -15,7 +16,7 @@ use pinfold_core::effect::Program;
 use pinfold_core::role::Role;
 
 use super::operator::Dials;
-use super::records;
+use super::records::{self, Record};
 use super::scenario::Deed;
 use super::session::{Place, Session};
 use crate::driver::checks::invariants;
@@ -23,6 +24,7 @@ use crate::driver::client::Request;
 use crate::driver::forge::Forge;
 use crate::driver::project;
 use crate::violation::{Invariant, Verdict, require};
+use crate::world::disk::{Disk, Ino};
 use crate::world::{Event, Proc, State, World};
 
 invariants! {
@@ -54,6 +56,8 @@ pub struct Judge<'a> {
     /// Every process of every session, pinfold's too.
     members: BTreeMap<Proc, Place>,
     claims: BTreeMap<Rc<str>, Claim>,
+    /// Each record as it was last parsed, and the file that it came from.
+    parsed: RefCell<BTreeMap<u64, (Option<Ino>, Rc<Record>)>>,
     /// The spawns whose cost has been compared, and the workers whose acceptance has been judged.
     metered: BTreeSet<String>,
     accepted: BTreeSet<String>,
@@ -76,6 +80,7 @@ impl<'a> Judge<'a> {
             issues,
             members: BTreeMap::new(),
             claims: BTreeMap::new(),
+            parsed: RefCell::default(),
             metered: BTreeSet::new(),
             accepted: BTreeSet::new(),
             vouched: BTreeSet::new(),
@@ -102,6 +107,17 @@ impl<'a> Judge<'a> {
     /// The issues with a session of which anything is alive.
     pub fn attended(&self, world: &World) -> impl Iterator<Item = u64> {
         world.processes.alive().filter_map(|proc| Some(self.members.get(&proc)?.0))
+    }
+
+    /// A record is only ever replaced whole, so one file has one reading.
+    fn record(&self, disk: &Disk, issue: u64) -> Rc<Record> {
+        let (file, mut parsed) =
+            (records::find(disk, issue, records::RECORD), self.parsed.borrow_mut());
+        let (from, record) = parsed.entry(issue).or_default();
+        if *from != file {
+            (*from, *record) = (file, Rc::new(Record::read(disk, issue)));
+        }
+        Rc::clone(record)
     }
 
     fn session(&self, id: &str) -> Option<&Session> {
@@ -132,6 +148,7 @@ impl<'a> Judge<'a> {
             }
             Event::Exited(proc) => self.on_exit(world, forge, proc),
             Event::ToldToStop(proc) => drop(self.told_to_stop.insert(proc)),
+            Event::PowerLost => self.parsed.get_mut().clear(),
             Event::TimePassed => self.on_change(world, forge),
             Event::Linked { by, dir, ino, .. }
                 if *world.disk[ino].name == *records::RECORD.as_bytes() =>

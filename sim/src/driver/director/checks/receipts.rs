@@ -4,7 +4,7 @@ use pinfold_core::money::Money;
 
 use super::{CLAIMS, Claim, FRESH, Judge, KEYS, RECEIPTS, SPEND, UNTAINTED};
 use crate::driver::director::model;
-use crate::driver::director::records::{self, Dispatch, Lineage, Observation, Receipt, Record};
+use crate::driver::director::records::{self, Dispatch, Lineage, Observation, Receipt};
 use crate::driver::director::scenario::Deed;
 use crate::driver::director::session::Session;
 use crate::driver::forge::Forge;
@@ -24,7 +24,7 @@ impl Judge<'_> {
         by: Proc,
         issue: u64,
     ) -> Verdict {
-        let record = Record::read(&world.disk, issue);
+        let record = self.record(&world.disk, issue);
         for spawn in record.spawns().filter(|spawn| spawn.is_metered) {
             if self.metered.insert(spawn.id.clone()) {
                 let key = self.session(&spawn.id).map(|session| session.key(world));
@@ -131,7 +131,7 @@ impl Judge<'_> {
         let standing = world.keys.iter().filter(|key| key.stands(world)).count();
         require!(KEYS, standing == 0, "{standing} keys outlive their sessions");
         for issue in self.issues() {
-            let counted: Money = Record::read(&world.disk, issue).spawns().map(|it| it.usd).sum();
+            let counted: Money = self.record(&world.disk, issue).spawns().map(|it| it.usd).sum();
             let own = self.sessions.iter().filter(|session| session.issue == issue);
             let spent: Money = own.map(|session| session.exposure(world)).sum();
             require!(SPEND, counted >= spent, "issue {issue} cost {spent}, and counts {counted}");
@@ -141,7 +141,7 @@ impl Judge<'_> {
 
     pub fn check_closed(&self, disk: &Disk) -> Verdict {
         for issue in self.issues() {
-            let record = Record::read(disk, issue);
+            let record = self.record(disk, issue);
             let is_open = record.spawns().any(|spawn| spawn.is_open)
                 || record.dispatches().any(|it| it.spawn.is_some() && it.receipt.is_none());
             require!(RECEIPTS, !is_open, "a spawn of issue {issue} is never closed");

@@ -5,7 +5,7 @@ use pinfold_core::money::Money;
 
 use super::{CLAIMS, Claim, EXPOSURE, FENCE, FRESH, Judge, KEYS, PRIVATE_COPY, SPEND};
 use crate::driver::director::model::OWN_WORDS;
-use crate::driver::director::records::{self, Record};
+use crate::driver::director::records::{self};
 use crate::driver::director::scenario::Deed;
 use crate::driver::director::session::Session;
 use crate::driver::forge::Forge;
@@ -52,7 +52,7 @@ impl Judge<'_> {
         let is_durable =
             records::find(disk, issue, records::RECORD).is_some_and(|it| disk.is_durable(it));
         let is_open =
-            Record::read(disk, issue).spawns().any(|it| it.id == *session.id && it.is_open);
+            self.record(disk, issue).spawns().any(|it| it.id == *session.id && it.is_open);
         require!(CLAIMS, is_durable && is_open, "{session} starts with no durable claim");
         let starts = self.sessions.iter().filter(|other| other.id == session.id).count();
         require!(CLAIMS, starts == 1, "{session} starts a second time");

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::Mode;
 use super::ledger::{self, Epoch, FAILURES_BEFORE_PARKING, Ledger, Pause, Queue, Spend};
 use super::schedule::{Grant, Policy, View};
 use super::state::Phase;
@@ -15,6 +16,8 @@ use crate::time::{Instant, Now};
 
 /// Turns without a permit. Each is a few calls to the forge.
 const LOOKS_AT_ONCE: usize = 8;
+/// With more issues than this on a timer, each waits longer, so that the load stays the same.
+const TIMERS_AT_FULL_RATE: usize = 20;
 const STUCK_RETRY: Duration = Duration::from_secs(300);
 const DAMAGED_RETRY: Duration = Duration::from_secs(60);
 
@@ -68,6 +71,8 @@ struct Card {
     seen: Option<Issue>,
     /// When to take a turn without waiting for a permit.
     due: Option<Instant>,
+    /// That turn is only to see whether a person has acted. Nothing says that they have.
+    is_routine: bool,
     turn: Option<Call>,
     holds_slot: bool,
     /// Failed turns in a row, counting those that could not be put on record.
@@ -119,7 +124,7 @@ impl Board {
                 _ => false,
             };
             if changed {
-                card.due = Some(now);
+                card.look_at(now);
             }
         }
         listed.into_keys().for_each(|number| self.watch(number, now));
@@ -133,7 +138,7 @@ impl Board {
                 Some(Standing::Waiting { .. } | Standing::Troubled { hold: Duration::ZERO, .. })
             )
         };
-        self.cards.values_mut().filter(waiting).for_each(|card| card.due = Some(now));
+        self.cards.values_mut().filter(waiting).for_each(|card| card.look_at(now));
     }
 
     /// Gives an error that nobody has been told of yet.
@@ -152,7 +157,10 @@ impl Board {
             Standing::Ended => return None,
             // After a restart, issues that had started take their slots again as they are granted.
             Standing::Ready { queue, .. } => card.holds_slot = before.holds_slot && queue.started,
-            Standing::Waiting { look_in, .. } => card.due = look_in.map(|pause| now + pause),
+            &Standing::Waiting { for_person, look_in } => {
+                card.due = look_in.map(|pause| now + self.stretched(pause, for_person));
+                card.is_routine = for_person;
+            }
             Standing::Damaged(error) => {
                 untold =
                     (before.standing.as_ref() != Some(&outcome.standing)).then(|| error.clone());
@@ -173,6 +181,12 @@ impl Board {
         }
         self.cards.insert(number, Card { standing: Some(outcome.standing), ..card });
         untold
+    }
+
+    fn stretched(&self, pause: Duration, is_routine: bool) -> Duration {
+        let has_timer = |card: &&Card| matches!(card.standing, Some(Standing::Waiting { for_person, look_in: Some(_) }) if for_person == is_routine);
+        let timers = 1 + self.cards.values().filter(has_timer).count();
+        pause.saturating_mul(timers.max(TIMERS_AT_FULL_RATE) as u32) / TIMERS_AT_FULL_RATE as u32
     }
 
     fn take_spend(&mut self, number: IssueNumber, spend: &Spend, epoch: Epoch) {
@@ -196,27 +210,32 @@ impl Board {
         self.spent.values().map(|&(_, usd)| usd).sum()
     }
 
-    /// Turns that are due and need no permit.
-    pub fn call_looks(&mut self, now: Instant) -> Vec<Call> {
-        let looking =
-            self.cards.values().filter(|card| card.turn.is_some_and(|call| call.permit.is_none()));
-        let room = LOOKS_AT_ONCE.saturating_sub(looking.count());
-        let due = self
-            .cards
-            .iter_mut()
-            .filter(|(_, card)| card.turn.is_none() && card.due.is_some_and(|due| due <= now));
-        due.take(room).map(|(&number, card)| card.call(number, None)).collect()
+    /// Turns that are due and need no permit. Those that hold up jobs go first and routine ones
+    /// last, each kind oldest first, so no number of waiting issues keeps another from its turn.
+    pub fn call_looks(&mut self, now: Instant, mode: Mode) -> Vec<Call> {
+        let turns = || self.cards.values().filter_map(|card| card.turn);
+        let room = LOOKS_AT_ONCE.saturating_sub(turns().filter(|it| it.permit.is_none()).count());
+        // Routine looks never run out, so they would keep the driver from becoming idle.
+        let does_routine = mode == Mode::Forever || turns().any(|call| call.permit.is_some());
+        let mut due: Vec<_> = (self.cards.iter_mut())
+            .filter(|(_, card)| card.turn.is_none() && card.is_due(now))
+            .filter(|(_, card)| does_routine || !card.is_routine)
+            .collect();
+        if due.len() > room {
+            due.select_nth_unstable_by_key(room, |(number, card)| {
+                (!card.may_want_a_job(), card.is_routine, card.due, **number)
+            });
+            due.truncate(room);
+        }
+        due.into_iter().map(|(&number, card)| card.call(number, None)).collect()
     }
 
     /// Turns with a permit. None is granted while an issue is still to be read: it may be a P0, or
     /// have a job left over from an earlier driver.
     pub fn call_jobs(&mut self, policy: &Policy, now: Now, mut random: u64) -> Vec<Call> {
         let is_unread = |card: &Card| {
-            let is_looked_at =
-                card.turn.map_or(card.due.is_some_and(|due| due <= now.instant), |call| {
-                    call.permit.is_none()
-                });
-            is_looked_at && matches!(card.standing, None | Some(Standing::Ready { .. }))
+            card.may_want_a_job()
+                && card.turn.map_or(card.is_due(now.instant), |call| call.permit.is_none())
         };
         let mut calls = Vec::new();
         if self.cards.values().any(is_unread) {
@@ -262,7 +281,7 @@ impl Board {
                 Some(Standing::Waiting { for_person, .. }) => for_person,
                 _ => card.is_failing(),
             };
-            waits && card.turn.is_none() && card.due.is_none_or(|due| due > now)
+            waits && card.turn.is_none() && (card.is_routine || !card.is_due(now))
         })
     }
 
@@ -277,6 +296,19 @@ impl Board {
 }
 
 impl Card {
+    fn is_due(&self, now: Instant) -> bool {
+        self.due.is_some_and(|due| due <= now)
+    }
+
+    fn look_at(&mut self, now: Instant) {
+        self.due = Some(self.due.map_or(now, |due| due.min(now)));
+        self.is_routine = false;
+    }
+
+    fn may_want_a_job(&self) -> bool {
+        matches!(self.standing, None | Some(Standing::Ready { .. }))
+    }
+
     fn call(&mut self, number: IssueNumber, permit: Option<Phase>) -> Call {
         let inherited =
             matches!(self.standing, None | Some(Standing::Troubled { .. } | Standing::Damaged(_)));
@@ -301,61 +333,4 @@ pub(super) fn backoff(failures: u32) -> Duration {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// How many looks follow from a list in which a failing issue has `revision`.
-    fn looks_after(hold: Duration, revision: &str) -> usize {
-        let (number, mut board) = (IssueNumber(1), Board::default());
-        let error = Error::unavailable("broken");
-        let standing = Standing::Troubled { error, failures: 5, hold, on_record: true };
-        board.take_outcome(
-            number,
-            Outcome { standing, seen: None, spend: None },
-            Epoch(1),
-            Instant(0),
-        );
-        for revision in ["broken", revision] {
-            let (title, labels, revision) = (String::new(), [].into(), revision.to_owned());
-            board.take_list(
-                vec![Issue { number, open: true, title, labels, comments: 0, revision }],
-                Instant(1),
-            );
-        }
-        board.call_looks(Instant(1)).len()
-    }
-
-    #[test]
-    fn a_failing_issue_is_tried_again_as_soon_as_it_changes_unless_a_write_is_in_doubt() {
-        assert_eq!(looks_after(Duration::ZERO, "mended"), 1);
-        assert_eq!(looks_after(Duration::ZERO, "broken"), 0);
-        assert_eq!(looks_after(Duration::from_secs(30), "mended"), 0);
-    }
-
-    #[test]
-    fn an_error_is_told_only_if_it_is_news() {
-        let error = Error::unavailable("it is down");
-        let troubled = |failures, on_record| Standing::Troubled {
-            error: error.clone(),
-            failures,
-            hold: Duration::ZERO,
-            on_record,
-        };
-        let (parked, damaged) = (FAILURES_BEFORE_PARKING, Standing::Damaged(error.clone()));
-        for turns in [
-            // The timeline tells of these.
-            [(troubled(parked - 1, true), false), (troubled(parked, true), false)],
-            [(troubled(1, false), true), (troubled(1, false), true)],
-            // An earlier driver parked the issue, and the timeline has nothing to add.
-            [(troubled(parked, true), true), (troubled(parked, true), false)],
-            [(damaged.clone(), true), (damaged, false)],
-        ] {
-            let mut board = Board::default();
-            for (standing, is_news) in turns {
-                let outcome = Outcome { standing: standing.clone(), seen: None, spend: None };
-                let told = board.take_outcome(IssueNumber(1), outcome, Epoch(1), Instant(0));
-                assert_eq!(told.is_some(), is_news, "{standing:?}");
-            }
-        }
-    }
-}
+mod tests;
