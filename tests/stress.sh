@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Puts a release build under strain, checks that nothing is lost or left, and prints what it measured.
 #
-#   tests/stress.sh PINFOLD [scale] [crowd] [flood] [busy_disk] [full_disk]
+#   tests/stress.sh PINFOLD [scale] [merges] [parked] [crowd] [flood] [busy_disk] [full_disk]
 #
-# It needs jq and GNU time, and no privilege. SCALE is 10000.
+# It needs jq, curl and GNU time, and no privilege. The first three trials run at a tenth of their size too:
+# SCALE is 10000 rounds and issues, and PIPELINE is 1000 issues that go from `implement` on.
 # shellcheck disable=SC2016 # Legs and agents expand their own variables.
 set -euo pipefail
 shopt -s inherit_errexit
@@ -12,7 +13,7 @@ export LC_ALL=C
 pinfold=$(realpath -e "$1")
 script=$(realpath "$0")
 shift
-(($#)) || set -- scale crowd flood busy_disk full_disk
+(($#)) || set -- scale merges parked crowd flood busy_disk full_disk
 
 # Runs a command, and reports its time and its peak memory.
 measure() {
@@ -42,36 +43,87 @@ write_round() {
 
 harvested() { find "$PINFOLD_HOME/runs" -path '*/artifacts/*' -type f | wc -l; }
 
+# write_project ISSUES LABEL MERGE: in a new folder, with a state of its own.
 write_project() {
+  local number
+  mkdir -p "$work/project-$1/.pinfold/"{agents,issues}
+  cd "$work/project-$1"
+  export PINFOLD_HOME=$work/state-$1
   git init -q -b main .
   git -c user.name=Stress -c user.email=stress@example.invalid commit -q --allow-empty -m First
-  mkdir -p .pinfold/issues
-  touch pinfold.toml
+  cat >.pinfold/agent.sh <<'END'
+case $PINFOLD_PHASE in
+  triage) echo '{"decision": "hitl"}' >"$LIONAGI_LEG_ARTIFACTS/result.json" ;;
+  implement) echo "$PINFOLD_ISSUE" >"work-$((PINFOLD_ISSUE % 100))" ;;
+  review) echo '{"recommended": "approve", "summary": "Good."}' >"$LIONAGI_LEG_ARTIFACTS/result.json" ;;
+esac
+END
+  printf -- '---\ncommand: [sh, %s]\n---\n' "$PWD/.pinfold/agent.sh" >.pinfold/agents/a.md
+  printf '[pipeline]\nmerge = "%s"\ncheck = "true"\n[phase.default]\nagent = "a"\n' "$3" >pinfold.toml
+  for ((number = 1; number <= $1; number++)); do
+    printf -- '---\ntitle: Issue %d\nlabels: [%s]\n---\n' "$number" "$2" >".pinfold/issues/$number.md"
+  done
+}
+
+# assert_issues COUNT STATE
+assert_issues() {
+  [[ $("$pinfold" issue list --json | jq --arg state "$2" '[.data.issues[] | select(.state == $state)] | length') == "$1" ]]
 }
 
 scale() {
-  local size number
+  local size
   write_round 1 'echo done >"$LIONAGI_LEG_ARTIFACTS/proof"'
-  write_project
   for size in $((${SCALE:-10000} / 10)) "${SCALE:-10000}"; do
-    export PINFOLD_HOME=$PWD/state-$size
+    write_project "$size" pinfold-find manual
     seq "$size" >numbers
-    measure "$size rounds, four at a time" xargs -a numbers -P 4 -I{} "$pinfold" run round.yaml
+    measure "$size rounds, four at a time" xargs -a numbers -P 4 -I{} "$pinfold" run "$work/round.yaml"
     [[ $(harvested) == "$size" ]]
-    measure 'list them' "$pinfold" list --json
-    measure 'reap them' "$pinfold" reap
-    for ((number = 1; number <= size; number++)); do
-      printf -- '---\ntitle: Issue %d\nlabels: [pinfold-hitl]\n---\n' "$number" >".pinfold/issues/$number.md"
-    done
-    rm -f .pinfold/issues/*.status.md
-    measure "take up $size issues" "$pinfold" drive --until-idle
+    measure "triage $size issues" "$pinfold" drive --until-idle
+    assert_issues "$size" HITL_WAIT
     measure 'restart on them' "$pinfold" drive --until-idle
-    measure 'list them' "$pinfold" issue list --json
-    [[ $(jq '[.data.issues[] | select(.state == "HITL_WAIT")] | length' output) == "$size" ]]
-    measure 'measure the evidence' "$pinfold" evidence
+    measure 'list the rounds' "$pinfold" list --json
+    measure 'list the issues' "$pinfold" issue list --json
+    "${script%/*}/latency.sh" "$pinfold" "$work/round.yaml"
     measure 'remove the rounds' "$pinfold" gc --older-than 0
   done
 }
+
+merges() {
+  local size
+  for size in $((${PIPELINE:-1000} / 10)) "${PIPELINE:-1000}"; do
+    write_project "$size" pinfold-ready auto
+    measure "implement, check, review and merge $size issues" "$pinfold" drive --until-idle
+    assert_issues "$size" MERGED
+  done
+}
+
+parked() {
+  local size driver before
+  for size in $((${PIPELINE:-1000} / 10)) "${PIPELINE:-1000}"; do
+    write_project "$size" pinfold-ready manual
+    measure "take $size issues to an approval" "$pinfold" drive --until-idle
+    assert_issues "$size" PARKED
+    measure 'restart on them' "$pinfold" drive --until-idle
+    "$pinfold" drive >driver.log 2>&1 &
+    driver=$!
+    one_more >/dev/null
+    one_more
+    before=$(cpu_ticks "$driver")
+    sleep 10
+    echo "  watching them takes $((($(cpu_ticks "$driver") - before) * 10 / $(getconf CLK_TCK)))% of a core"
+    kill "$driver"
+    wait "$driver"
+  done
+}
+
+one_more() {
+  local number
+  number=$("$pinfold" issue new 'One more' --label pinfold-ready --json | jq .data.number)
+  measure 'one more' timeout 600 sh -c 'until grep -qs "waits to be merged" "$0"; do sleep 0.05; done' ".pinfold/issues/$number.status.md"
+}
+
+# Those of the children that it has reaped, too.
+cpu_ticks() { awk '{ print $14 + $15 + $16 + $17 }' "/proc/$1/stat"; }
 
 crowd() {
   write_round 64 'setsid sleep 600 >&- 2>&- & sleep 3; echo done >"$LIONAGI_LEG_ARTIFACTS/proof"'
