@@ -69,6 +69,8 @@ pub(super) struct Book<'a> {
     ledger: Ledger,
     /// What is on disk, less the entries that the timeline is known to have.
     saved: Option<Ledger>,
+    /// Entries that an earlier driver appended, and that only its ledger is known to keep safe.
+    unvouched: Vec<Entry>,
     pub is_from_earlier_driver: bool,
 }
 
@@ -89,7 +91,7 @@ impl DerefMut for Book<'_> {
 impl<'a> Book<'a> {
     pub fn new(life: &'a Incarnation<'a>, mut ledger: Ledger) -> Book<'a> {
         ledger.epoch = life.epoch;
-        Book { life, ledger, saved: None, is_from_earlier_driver: false }
+        Book { life, ledger, saved: None, unvouched: Vec::new(), is_from_earlier_driver: false }
     }
 
     /// `inherited` says that the last writer may not have finished: it died, or it failed.
@@ -108,23 +110,27 @@ impl<'a> Book<'a> {
             );
         }
         let is_from_earlier_driver = ledger.epoch < life.epoch;
+        let mut unvouched = if is_from_earlier_driver { ledger.outbox.clone() } else { Vec::new() };
         if !inherited {
             ledger.outbox.clear();
         } else {
-            // After a failed sync, even entries that can be read back may never be durable.
-            if is_from_earlier_driver && ledger.trouble.is_none() {
-                let stored =
-                    timeline::parse(&read_stored_timeline(io, project, number).await?, &[]);
-                ledger.outbox.retain(|entry| {
-                    stored.binary_search_by_key(&entry.n, |stored| stored.n).is_err()
-                });
+            if is_from_earlier_driver {
+                let stored = read_stored_timeline(io, project, number).await?;
+                ledger.outbox = timeline::absent_from(&stored, &unvouched);
+                unvouched.retain(|entry| !ledger.outbox.contains(entry));
             }
             sync_inherited(life, number)
                 .await
                 .doing(format_args!("sync the ledger of issue {number}"))?;
         }
         ledger.epoch = life.epoch;
-        Ok(Some(Book { life, saved: Some(ledger.clone()), ledger, is_from_earlier_driver }))
+        Ok(Some(Book {
+            life,
+            saved: Some(ledger.clone()),
+            ledger,
+            unvouched,
+            is_from_earlier_driver,
+        }))
     }
 
     /// Makes every change so far durable, all at once. With none, it does nothing.
@@ -134,6 +140,7 @@ impl<'a> Book<'a> {
         }
         let (io, number) = (self.life.io, self.number);
         self.life.check_fence().await?;
+        self.secure_timeline().await?;
         let written = async {
             let dir = durable::ensure_dir(io, &self.life.project.issue_dir(number)).await?;
             io.with(dir, durable::replace(io, dir, LEDGER, durable::encode_line(&self.ledger)))
@@ -145,6 +152,25 @@ impl<'a> Book<'a> {
         for entry in self.outbox.iter().filter(|entry| entry.n > told) {
             self.life.audience.hear(News::Entry(number, entry));
         }
+        Ok(())
+    }
+
+    /// The last driver's sync may have failed, and then no later one writes those bytes, though
+    /// they can be read. So the file is written afresh before the ledger lets go of its entries.
+    async fn secure_timeline(&mut self) -> Result<()> {
+        if self.unvouched.is_empty() {
+            return Ok(());
+        }
+        let Incarnation { io, project, .. } = *self.life;
+        let mut bytes = read_stored_timeline(io, project, self.number).await?;
+        bytes.extend(timeline::encode(&timeline::absent_from(&bytes, &self.unvouched)));
+        let path = project.issue_dir(self.number);
+        let written = async {
+            let dir = io.open(Fd::ROOT, &path, Open::Dir).await?;
+            io.with(dir, durable::replace(io, dir, TIMELINE, bytes)).await
+        };
+        written.await.doing(format_args!("write {path}/{TIMELINE}"))?;
+        self.unvouched.clear();
         Ok(())
     }
 

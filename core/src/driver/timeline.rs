@@ -3,7 +3,7 @@
 //! An entry is first committed in the ledger, so the file can lag but never lead. It may be
 //! appended twice after a crash, and counts once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -112,4 +112,10 @@ pub fn parse(bytes: &[u8], outbox: &[Entry]) -> Vec<Entry> {
     let stored = durable::parse_lines::<Entry>(bytes);
     let entries = stored.chain(outbox.iter().cloned()).map(|entry| (entry.n, entry));
     entries.collect::<BTreeMap<_, _>>().into_values().collect()
+}
+
+/// Those of `entries` that the file lacks.
+pub fn absent_from(bytes: &[u8], entries: &[Entry]) -> Vec<Entry> {
+    let stored: BTreeSet<u64> = durable::parse_lines(bytes).map(|Entry { n, .. }| n).collect();
+    entries.iter().filter(|entry| !stored.contains(&entry.n)).cloned().collect()
 }
