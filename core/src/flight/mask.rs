@@ -15,16 +15,16 @@ fn is_kept(parent: &[u8], key: &[u8]) -> bool {
         || matches!(key,
             b"agent" | b"approved" | b"artifacts" | b"at" | b"attempted_at" | b"band" | b"base" |
             b"boot" | b"brief_as" | b"checked" | b"cli" | b"commit" | b"config_dir" | b"cwd" |
-            b"enqueued_at" | b"env_keys" | b"event" | b"execution_runtime" | b"finished_at" |
-            b"from" | b"harvest_state" | b"head" | b"how" | b"intent" | b"job" |
+            b"dialect" | b"enqueued_at" | b"env_keys" | b"event" | b"execution_runtime" |
+            b"finished_at" | b"from" | b"harvest_state" | b"head" | b"how" | b"intent" | b"job" |
             b"kill_requested_at" | b"kind" | b"label" | b"label_prefix" | b"labels" | b"legs" |
-            b"merge" | b"mode" | b"model" | b"noted_at" | b"outcome" | b"owed" | b"path" |
-            b"plan" |
-            b"program" | b"published" | b"queue_strategy" | b"ready_at" | b"recorded_by" |
-            b"resets_at" | b"result" | b"retry_of" | b"root" | b"round_state" | b"run_dir" |
-            b"run_id" | b"scheduling_model" | b"search_path" | b"site" | b"stage" | b"start" |
-            b"started_at" | b"state" | b"state_dir" | b"status" | b"stopped_in" |
-            b"submitted_at" | b"to" | b"until" | b"why")
+            b"marked" | b"merge" | b"merge_method" | b"mode" | b"model" | b"noted_at" | b"outcome" |
+            b"owed" | b"path" | b"pending_since" | b"plan" | b"program" | b"published" |
+            b"queue_strategy" | b"ready_at" | b"recorded_by" | b"repo" | b"resets_at" | b"result" |
+            b"retry_of" | b"root" | b"round_state" | b"run_dir" | b"run_id" | b"scheduling_model" |
+            b"search_path" | b"setback" | b"site" | b"stage" | b"start" | b"started_at" | b"state" |
+            b"state_dir" | b"status" | b"stopped_in" | b"submitted_at" | b"to" |
+            b"unposted_verdict" | b"until" | b"url" | b"why")
 }
 
 /// Masks a stream of JSON that is cut anywhere. Each byte stays or becomes an `x`, so sizes hold.
@@ -151,7 +151,47 @@ pub(super) fn profile(bytes: &[u8]) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
+    use crate::driver::ledger::{Ledger, Move, Setback};
+    use crate::driver::state::{Band, Stage, State};
+    use crate::durable;
+    use crate::forge::hosted::{Dialect, MergeMethod, Remote};
+    use crate::forge::{IssueNumber, Request};
+    use crate::repo::{Conflict, Sha};
+    use crate::time::Timestamp;
+
+    fn masked<T: serde::Serialize + serde::de::DeserializeOwned>(record: &T) -> T {
+        durable::parse(&Json::default().mask(&durable::encode_line(record))).unwrap()
+    }
+
+    #[test]
+    fn a_forge_is_kept_whole() {
+        let remote = Remote {
+            dialect: Dialect::Gitea,
+            url: "https://gitea.example.com".into(),
+            repo: "owner/name".into(),
+            base: "main".into(),
+            merge_method: MergeMethod::Squash,
+            checks_grace: Duration::ZERO,
+            settle_time: Duration::ZERO,
+        };
+        assert_eq!(masked(&remote), remote);
+    }
+
+    #[test]
+    fn a_ledger_loses_nothing_but_its_text() {
+        let (now, sha) = (Timestamp::UNIX_EPOCH, Sha::try_from("a".repeat(40)).unwrap());
+        let request = Request { title: "x".into(), body: "x".into() };
+        let mut ledger = Ledger::new(IssueNumber(1), request, Stage::Review, Band::P1, now);
+        ledger.advance(sha.clone(), "x", now);
+        ledger.next =
+            Some(Move { setback: Some(Setback::Conflict), ..Move::to(State::Ready, "x") });
+        ledger.work.conflict = Some(Conflict { marked: sha.clone(), files: vec!["x".into()] });
+        (ledger.work.pending_since, ledger.work.unposted_verdict) = (Some(now), Some((sha, true)));
+        assert_eq!(masked(&ledger), ledger);
+    }
 
     #[test]
     fn only_listed_members_keep_their_text_wherever_the_stream_is_cut() {
