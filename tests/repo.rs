@@ -197,6 +197,16 @@ fn the_locks_of_a_git_that_was_killed_cost_one_try() {
 }
 
 #[test]
+fn a_git_that_was_killed_while_packing_refs_costs_one_try() {
+    let checkout = Checkout::after("");
+    checkout.implement("echo one >file");
+    checkout.sh("git -C state/repo.git pack-refs --all; touch state/repo.git/packed-refs.new");
+    let discard = || run(async |io| checkout.git.discard(io, ISSUE, None).await);
+    assert!(discard().unwrap_err().message.contains("packed-refs.new"));
+    discard().unwrap();
+}
+
+#[test]
 fn a_worktree_that_was_deleted_by_hand_comes_back() {
     let repo = Checkout::after("");
     let head = repo.implement("echo a >a");

@@ -13,16 +13,18 @@ use crate::{Error, Result, command, durable};
 
 const TIMEOUT: Duration = Duration::from_secs(1800);
 const LOOK_TIMEOUT: Duration = Duration::from_secs(60);
+const FETCHES_PER_PACKING: u32 = 64;
 const PREDECESSOR_TRIES: usize = 1200;
 const PREDECESSOR_RETRY: Duration = Duration::from_millis(50);
 
 /// On the command line, so they hold in any repository.
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 10] = [
     "core.attributesFile=/dev/null",
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "core.fsync=all",
     "core.fsyncMethod=batch",
+    "fetch.hideRefs=refs/matched",
     "gc.auto=0",
     "maintenance.auto=false",
     "merge.autoStash=false",
@@ -73,6 +75,7 @@ pub struct Git {
     origin: Origin,
     /// Two fetches would fight over the same refs.
     pub(super) fetching: Turnstile,
+    fetches: Cell<u32>,
     /// No command starts while stale locks are being removed.
     starting: Turnstile,
     running: Cell<usize>,
@@ -114,7 +117,7 @@ impl Call<'_> {
         let finished = finished.doing(format_args!("run git {verb}"))?;
         let [out, err] =
             finished.outputs.map(|bytes| String::from_utf8_lossy(&bytes).trim_end().to_owned());
-        if err.contains(".lock': File exists") {
+        if err.contains(".lock': File exists") || err.contains("packed-refs.new") {
             git.unlock_if_idle(io).await;
         }
         match finished.exit {
@@ -166,8 +169,8 @@ pub(super) fn failed(verb: &str, why: &str) -> Error {
 impl Git {
     /// `program` is git 2.38 or later.
     pub fn new(program: String, state_dir: String, base: String, origin: Origin) -> Git {
-        let (fetching, starting, running) = Default::default();
-        Git { program, state_dir, base, origin, fetching, starting, running }
+        let (fetching, fetches, starting, running) = Default::default();
+        Git { program, state_dir, base, origin, fetching, fetches, starting, running }
     }
 
     pub(super) fn repo_path(&self) -> String {
@@ -183,6 +186,17 @@ impl Git {
             }
         };
         self.starting.pass(io, unlocking).await;
+    }
+
+    /// A fetch reads every ref, there are some for each open issue, and loose ones take a file each.
+    pub(super) async fn pack_refs_if_due(&self, io: &Io) {
+        if self
+            .fetches
+            .replace(self.fetches.get().wrapping_add(1))
+            .is_multiple_of(FETCHES_PER_PACKING)
+        {
+            let _ = self.call(&["pack-refs", "--all"]).outcome(io).await;
+        }
     }
 
     fn lock_path(&self) -> String {
@@ -284,7 +298,7 @@ impl Git {
 pub(super) async fn remove_stale_locks(io: &Io, dir: &str) -> Result<(), Errno> {
     for name in durable::list_if_present(io, dir).await? {
         let path = path!("{dir}/{}", name.display());
-        if path.ends_with(".lock") {
+        if path.ends_with(".lock") || name == "packed-refs.new" {
             io.remove_file(Fd::ROOT, path).await?;
         } else if name != "objects" && io.stat(Fd::ROOT, &path).await?.kind == FileKind::Dir {
             Box::pin(remove_stale_locks(io, &path)).await?;

@@ -34,6 +34,7 @@ impl Repo for Git {
             "--no-recurse-submodules",
         ];
         let fetching = async {
+            self.pack_refs_if_due(io).await;
             self.call_origin("fetch", &options, &refspecs).text(io).await?;
             // In the order of their names.
             self.call(&["for-each-ref", "--format=%(objectname)", "refs/origin/base", &ours])
@@ -105,9 +106,8 @@ impl Repo for Git {
             self.call_origin("push", &[&lease], &[&format!(":{name}")]).outcome(io).await?;
         }
         // No later fetch would prune it, and every ref slows each one down.
-        self.call(&["update-ref", "-d", &format!("refs/origin/{}", branch(issue))])
-            .text(io)
-            .await?;
+        let forget = self.call(&["update-ref", "-d", &format!("refs/origin/{}", branch(issue))]);
+        self.fetching.pass(io, forget.text(io)).await?;
         self.worktree(io, issue).discard().await
     }
 
