@@ -232,6 +232,15 @@ fn a_dry_run_says_what_comes_next_and_writes_nothing() {
 }
 
 #[test]
+fn a_dry_run_promises_no_job_for_a_correction_that_has_had_its_attempts() {
+    let operator = Operator::with_agent("exit 3");
+    operator.file_issue("Title", "pinfold-hitl");
+    operator.json(&["issue", "correct", "1", "do it"]).exits(0);
+    operator.drive().exits(0);
+    assert_eq!(operator.column(&["drive", "--dry-run"], "would"), json!(["wait_for_person"]));
+}
+
+#[test]
 fn a_timeline_leads_to_each_prompt_log_and_answer() {
     let operator = Operator::with_agent(AGENT);
     operator.file_issue("A telling title", "pinfold-ready");

@@ -13,7 +13,7 @@ use pinfold_core::durable::{self, Batch};
 use pinfold_core::effect::{Answer, Effect, Fd, FileKind, Io, Machine, Open, Step};
 use pinfold_core::leg::harvest::{Caps, HarvestState, Receipt, harvest};
 use pinfold_core::leg::quiesce::{self, Domain, Quiet};
-use pinfold_core::leg::{Label, process, site, tree};
+use pinfold_core::leg::{Label, journal, process, site, tree};
 use pinfold_fuzz::ground::{Ground, Model, Plant};
 
 const SECRET: &[u8] = b"the victim's own words";
@@ -197,7 +197,7 @@ fn quiet() -> Quiet {
         let owner = process::identify_self(io).await.unwrap();
         let domain = Domain { owner, mark: "none", same_realm: true };
         let site = io.open(Fd::ROOT, "/site", Open::Dir).await.unwrap();
-        io.with(site, quiesce::sweep(io, &mut pinfold_core::leg::journal::Reader::new(site), &domain)).await.unwrap()
+        io.with(site, quiesce::sweep(io, &mut journal::Reader::new(site), &domain)).await.unwrap()
     })
 }
 

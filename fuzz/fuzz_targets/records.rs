@@ -8,6 +8,7 @@ use pinfold_core::director::contracts::DirectorCommand;
 use pinfold_core::director::record::Record;
 use pinfold_core::driver::ledger::Ledger;
 use pinfold_core::driver::timeline;
+use pinfold_core::effect::Fd;
 use pinfold_core::flight::Recording;
 use pinfold_core::leg::{LegRecord, journal};
 use pinfold_core::round::records::{Delivery, End, Job, KillRequest, Plan, Summary};
@@ -20,11 +21,12 @@ fn check<T: Serialize + DeserializeOwned + PartialEq + Debug>(bytes: &[u8]) {
 }
 
 fn check_journal(bytes: &[u8]) {
-    let legs = journal::parse(bytes);
+    let parse = |bytes: &[u8]| journal::Reader::new(Fd::ROOT).parse(bytes).clone();
+    let legs = parse(bytes);
     assert_survives_storage(&legs);
     let (head, tail) = bytes.split_at(bytes.len() / 2);
-    let later = journal::parse(&[bytes, b"\n", tail, b"\n", bytes].concat());
-    for (label, facts) in journal::parse(head).iter().chain(&legs) {
+    let later = parse(&[bytes, b"\n", tail, b"\n", bytes].concat());
+    for (label, facts) in parse(head).iter().chain(&legs) {
         let now = &later[label];
         assert!(facts.started.is_none() || facts.started == now.started, "a start was overruled");
         assert!(facts.ended.is_none() || facts.ended == now.ended, "an end was overruled");

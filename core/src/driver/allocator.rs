@@ -177,8 +177,7 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
                 continue;
             }
             let (needs_person, resumes) = self.hand_out_turns(now, mode).await;
-            let is_idle =
-                || self.board.is_idle(needs_person, now.instant) && !self.life.director_is_busy();
+            let is_idle = || self.board.is_at_rest(needs_person, now.instant) && !self.is_busy();
             if mode == Mode::UntilIdle && is_idle() {
                 if self.list_is_current {
                     break;
@@ -322,7 +321,10 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
         let held_up = config.budget.hold_up(pause, spent);
         let needs_person = pause.map_or(held_up.is_some(), |pause| pause.needs_person.is_some());
         let resumes = pause.map(|pause| now.instant + time::between(now.wall, pause.until));
-        let mut calls = self.board.call_looks(now.instant, mode);
+        // Routine looks never run out, so they must not be all that keeps the driver from its end.
+        let does_routine =
+            mode == Mode::Forever || !self.board.is_at_rest(needs_person, now.instant);
+        let mut calls = self.board.call_looks(now.instant, does_routine);
         if held_up.is_none() && self.board.has_work() {
             calls.extend(self.board.call_jobs(&config.policy, now, self.io.random().await));
         }

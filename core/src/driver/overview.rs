@@ -198,3 +198,22 @@ fn lately_ended(known: &[Known], config: &Config) -> Vec<Card> {
     ended.sort_by_key(|&(at, _)| at);
     ended.iter().take(LATELY_ENDED).map(|(_, known)| known.card(config)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::driver::state::Stage;
+    use crate::forge::Request;
+
+    #[test]
+    fn checks_that_are_pending_for_too_long_need_a_person() {
+        let config = Config::parse("/pinfold.toml", b"[pipeline]\nscript_timeout = 60").unwrap();
+        let (number, at) = (IssueNumber(1), |second| Timestamp::from_second(second).unwrap());
+        let request = Request { title: String::new(), body: String::new() };
+        let mut ledger = Ledger::new(number, request, Stage::Review, Band::P1, at(0));
+        ledger.enter(State::Parked, "its checks are running", at(0));
+        ledger.work.pending_since = Some(at(0));
+        let known = Known { number, issue: None, ledger: Ok(Some(ledger)) };
+        assert_eq!([59, 60].map(|second| known.need(&config, at(second)).is_some()), [false, true]);
+    }
+}

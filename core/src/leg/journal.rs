@@ -129,21 +129,9 @@ impl Facts {
 
 pub type FactsByLeg = BTreeMap<Label, Facts>;
 
-pub fn parse(bytes: &[u8]) -> FactsByLeg {
-    let mut legs = FactsByLeg::new();
-    learn_all(&mut legs, bytes);
-    legs
-}
-
-fn learn_all(legs: &mut FactsByLeg, bytes: &[u8]) {
-    for (label, facts) in durable::parse_lines(bytes) {
-        legs.entry(label).or_default().learn(facts);
-    }
-}
-
 /// Reads a site's journal again and again, and parses only what is new.
 pub struct Reader {
-    pub site: Fd,
+    site: Fd,
     legs: FactsByLeg,
     /// Up to the end of a line.
     parsed_bytes: usize,
@@ -156,10 +144,17 @@ impl Reader {
 
     pub async fn read(&mut self, io: &Io) -> Result<&FactsByLeg, Errno> {
         let bytes = durable::read_file(io, self.site, site::JOURNAL, MAX_BYTES).await?;
+        Ok(self.parse(&bytes))
+    }
+
+    /// `bytes` are the whole file, which has only grown since the last call.
+    pub fn parse(&mut self, bytes: &[u8]) -> &FactsByLeg {
         let new = bytes.get(self.parsed_bytes..).unwrap_or_default();
-        learn_all(&mut self.legs, new);
+        for (label, facts) in durable::parse_lines(new) {
+            self.legs.entry(label).or_default().learn(facts);
+        }
         self.parsed_bytes += memchr::memrchr(b'\n', new).map_or(0, |newline| newline + 1);
-        Ok(&self.legs)
+        &self.legs
     }
 
     pub async fn finish(mut self, io: &Io) -> Result<FactsByLeg, Errno> {
@@ -203,6 +198,10 @@ fn encode<'a>(entries: impl IntoIterator<Item = (&'a Label, &'a Facts)>) -> Vec<
 mod tests {
     use super::*;
 
+    fn parse(bytes: &[u8]) -> FactsByLeg {
+        Reader::new(Fd::ROOT).parse(bytes).clone()
+    }
+
     fn exited(code: i32) -> Facts {
         let how = Ending::Exited(Exit::Code(code));
         let ended = Ended { at: Timestamp::UNIX_EPOCH, how, report: None };
@@ -214,6 +213,17 @@ mod tests {
         let label = Label::try_from("a".to_owned()).unwrap();
         let bytes = encode([(&label, &exited(3)), (&label, &exited(0))]);
         assert_eq!(parse(&bytes)[&label], exited(3));
+    }
+
+    #[test]
+    fn a_reader_learns_the_same_wherever_it_first_found_the_end() {
+        let [a, b] = ["a", "b"].map(|label| Label::try_from(label.to_owned()).unwrap());
+        let bytes = encode([(&a, &exited(1)), (&b, &exited(2)), (&a, &exited(3))]);
+        for cut in 0..bytes.len() {
+            let mut reader = Reader::new(Fd::ROOT);
+            reader.parse(&bytes[..cut]);
+            assert_eq!(*reader.parse(&bytes), parse(&bytes), "cut at {cut}");
+        }
     }
 
     #[test]

@@ -110,6 +110,13 @@ pub fn failed_turns(disk: &Disk, issue: u64) -> u32 {
     events(disk, issue, "trouble").map(|Trouble { failures }| failures).max().unwrap_or(0)
 }
 
+/// Whether the first driver says that it took over from another.
+pub fn recovers_from_nobody(disk: &Disk, issue: u64) -> bool {
+    let text = timeline(disk, issue);
+    let recoveries = text.lines().filter(|line| line.contains("recovered"));
+    recoveries.flat_map(serde_json::from_str::<Value>).any(|entry| entry["epoch"] == 1)
+}
+
 /// How many lines of the timeline say again what an earlier one said.
 pub fn repeats(disk: &Disk, issue: u64) -> usize {
     let text = timeline(disk, issue);

@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Mode;
 use super::ledger::{self, Epoch, FAILURES_BEFORE_PARKING, Ledger, Pause, Queue, Spend};
 use super::schedule::{Grant, Policy, View};
 use super::state::Phase;
@@ -210,20 +209,18 @@ impl Board {
         self.spent.values().map(|&(_, usd)| usd).sum()
     }
 
-    /// Turns that are due and need no permit. Those that hold up jobs go first and routine ones
-    /// last, each kind oldest first, so no number of waiting issues keeps another from its turn.
-    pub fn call_looks(&mut self, now: Instant, mode: Mode) -> Vec<Call> {
-        let turns = || self.cards.values().filter_map(|card| card.turn);
-        let room = LOOKS_AT_ONCE.saturating_sub(turns().filter(|it| it.permit.is_none()).count());
-        // Routine looks never run out, so they would keep the driver from becoming idle.
-        let does_routine = mode == Mode::Forever || turns().any(|call| call.permit.is_some());
+    /// Turns that are due and need no permit. Those that hold up jobs go first, and then the
+    /// oldest, so no number of waiting issues keeps another from its turn.
+    pub fn call_looks(&mut self, now: Instant, does_routine: bool) -> Vec<Call> {
+        let turns = self.cards.values().filter_map(|card| card.turn);
+        let room = LOOKS_AT_ONCE.saturating_sub(turns.filter(|it| it.permit.is_none()).count());
         let mut due: Vec<_> = (self.cards.iter_mut())
             .filter(|(_, card)| card.turn.is_none() && card.is_due(now))
             .filter(|(_, card)| does_routine || !card.is_routine)
             .collect();
         if due.len() > room {
             due.select_nth_unstable_by_key(room, |(number, card)| {
-                (!card.may_want_a_job(), card.is_routine, card.due, **number)
+                (!card.may_want_a_job(), card.due, **number)
             });
             due.truncate(room);
         }
@@ -273,15 +270,16 @@ impl Board {
         self.cards.values().any(|card| card.turn.is_some())
     }
 
-    /// Whether every issue waits for a person. With `held_up`, so do those that only lack a permit.
-    pub fn is_idle(&self, held_up: bool, now: Instant) -> bool {
+    /// Whether every issue waits for a person, routine looks aside. With `held_up`, so do those
+    /// that only lack a permit.
+    pub fn is_at_rest(&self, held_up: bool, now: Instant) -> bool {
         self.cards.values().all(|card| {
             let waits = match card.standing {
                 Some(Standing::Ready { .. }) => held_up,
                 Some(Standing::Waiting { for_person, .. }) => for_person,
                 _ => card.is_failing(),
             };
-            waits && card.turn.is_none() && (card.is_routine || !card.is_due(now))
+            waits && (card.is_routine || card.turn.is_none() && !card.is_due(now))
         })
     }
 

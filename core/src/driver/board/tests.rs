@@ -13,7 +13,7 @@ fn looks_after(hold: Duration, revision: &str) -> usize {
             Instant(1),
         );
     }
-    board.call_looks(Instant(1), Mode::Forever).len()
+    board.call_looks(Instant(1), true).len()
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn with_parked(count: u64) -> Board {
 fn a_new_issue_is_read_before_any_number_of_parked_ones() {
     let mut board = with_parked(100);
     board.watch(IssueNumber(101), MUCH_LATER);
-    let calls = board.call_looks(MUCH_LATER, Mode::Forever);
+    let calls = board.call_looks(MUCH_LATER, true);
     assert!(calls.iter().any(|call| call.number == IssueNumber(101)));
 }
 
@@ -76,7 +76,7 @@ fn a_new_issue_is_read_before_any_number_of_parked_ones() {
 fn looks_in(span_seconds: u64, parked: u64) -> Vec<IssueNumber> {
     let (mut board, mut looks) = (with_parked(parked), Vec::new());
     for second in 0..2 * span_seconds {
-        for Call { number, .. } in board.call_looks(Instant(second * 1000), Mode::Forever) {
+        for Call { number, .. } in board.call_looks(Instant(second * 1000), true) {
             park(&mut board, number, Instant((second + 1) * 1000));
             looks.extend((second >= span_seconds).then_some(number));
         }
@@ -96,9 +96,9 @@ fn every_parked_issue_is_looked_at_and_more_of_them_make_no_more_looks() {
 #[test]
 fn parked_issues_do_not_keep_a_driver_from_becoming_idle() {
     let mut board = with_parked(100);
-    assert!(board.call_looks(MUCH_LATER, Mode::UntilIdle).is_empty());
-    assert!(board.is_idle(false, MUCH_LATER));
+    assert!(board.call_looks(MUCH_LATER, false).is_empty());
+    assert!(board.is_at_rest(false, MUCH_LATER));
     board.look_at_waiting(MUCH_LATER);
-    assert!(!board.is_idle(false, MUCH_LATER));
-    assert_eq!(board.call_looks(MUCH_LATER, Mode::UntilIdle).len(), LOOKS_AT_ONCE);
+    assert!(!board.is_at_rest(false, MUCH_LATER));
+    assert_eq!(board.call_looks(MUCH_LATER, false).len(), LOOKS_AT_ONCE);
 }

@@ -225,6 +225,8 @@ impl Course {
         let (noted, landed) = (records::checkpoints(disk, issue), &self.transitions);
         let is_right = !is_exact || noted == *landed;
         require!(CHECKPOINTS, is_right, "issue {issue} moved to {landed:?}, and notes {noted:?}");
+        let is_false = records::recovers_from_nobody(disk, issue);
+        require!(CHECKPOINTS, !is_false, "issue {issue} notes a recovery, and no driver had died");
         Ok(())
     }
 }

@@ -49,6 +49,9 @@ struct Claim {
     stood: Footing,
 }
 
+/// A record as it was last parsed, and the file that it came from.
+type Parsed = (Option<Ino>, Rc<Record>);
+
 pub struct Judge<'a> {
     pub dials: Dials<'a>,
     pub sessions: Vec<Session>,
@@ -56,8 +59,7 @@ pub struct Judge<'a> {
     /// Every process of every session, pinfold's too.
     members: BTreeMap<Proc, Place>,
     claims: BTreeMap<Rc<str>, Claim>,
-    /// Each record as it was last parsed, and the file that it came from.
-    parsed: RefCell<BTreeMap<u64, (Option<Ino>, Rc<Record>)>>,
+    parsed: RefCell<BTreeMap<u64, Parsed>>,
     /// The spawns whose cost has been compared, and the workers whose acceptance has been judged.
     metered: BTreeSet<String>,
     accepted: BTreeSet<String>,
