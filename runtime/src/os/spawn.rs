@@ -12,7 +12,8 @@ use std::{panic, ptr};
 
 use nix::errno::Errno;
 use nix::libc;
-use nix::sys::signal::SigSet;
+use nix::sched::{self, CloneFlags};
+use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::unistd::{ForkResult, fork};
 use pinfold_core::effect::{Fd, Launch, Pid, Program};
 use pinfold_core::flight::Subject;
@@ -26,6 +27,7 @@ use super::{Os, Watch, signals};
 pub const INTERNAL_COMMAND: &str = "__role";
 const GATE: i32 = 3;
 const COULD_NOT_RUN: i32 = 127;
+const CHILD_STACK_BYTES: usize = 64 << 10;
 
 /// Sets the name that `ps` and `top` show.
 pub fn name_process(name: &CStr) {
@@ -78,6 +80,9 @@ pub fn spawn(os: &Os, launch: &Launch) -> io::Result<Pid> {
         held,
         parent: process::getpid(),
     };
+    if child.gate.is_none() {
+        return child.start_in_our_memory();
+    }
     // SAFETY: the child allocates nothing and takes no lock: all that it needs is prepared above.
     match unsafe { fork() }? {
         ForkResult::Parent { child } => Ok(Pid(child.as_raw().unsigned_abs())),
@@ -126,6 +131,21 @@ struct Child<'a> {
 }
 
 impl Child<'_> {
+    /// As `posix_spawn` does, since a fork takes longer the more memory its caller has. This thread
+    /// is suspended until the child has called exec, so it must not wait at a gate.
+    fn start_in_our_memory(&self) -> io::Result<Pid> {
+        let mut stack = vec![0; CHILD_STACK_BYTES];
+        let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK;
+        // No handler of ours may run in the child before it has reset them all.
+        let held = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+        let body = Box::new(|| self.become_program());
+        // SAFETY: the child has a stack, descriptors and handlers of its own. It allocates nothing,
+        // takes no lock, and writes no memory of ours but this thread's errno.
+        let child = unsafe { sched::clone(body, &mut stack, flags, Some(libc::SIGCHLD)) };
+        held.thread_set_mask()?;
+        Ok(Pid(child?.as_raw().unsigned_abs()))
+    }
+
     fn become_program(&self) -> ! {
         let Err(errno) = self.try_exec();
         let (path, cwd) = (self.path.as_bytes(), self.cwd.as_bytes());
