@@ -12,7 +12,7 @@ use super::survey::{Trouble, visit};
 use super::{Home, Run, RunId};
 use crate::Result;
 use crate::durable::Batch;
-use crate::effect::{Errno, Fd, Io, Lock, Open};
+use crate::effect::{Errno, Fd, Io, Lock, Open, concurrently};
 use crate::error::Context;
 use crate::leg::scratch::Scratch;
 use crate::leg::site;
@@ -24,6 +24,8 @@ pub const DEFAULT_AGE: Duration = Duration::from_secs(30 * 86_400);
 const STAGING_GRACE: Duration = Duration::from_secs(60);
 /// Above what the harvest caps let a run hold.
 const RUN_BOUNDS: Bounds = Bounds { entries: 1 << 24, depth: 64 };
+/// Freeing blocks waits on the disk. The deepest runs still fit in 1,024 descriptors.
+const REMOVALS_AT_ONCE: usize = 12;
 const LOCK: &str = "gc.lock";
 
 #[derive(Clone, Copy, Debug)]
@@ -154,13 +156,13 @@ async fn remove(io: &Io, home: &Home, dir: Fd, mut chosen: Collected) -> Result<
     if !doomed.is_empty() {
         sync_renames(io, home, dir).await.doing(format_args!("sync {}", home.path))?;
     }
-    for run_id in doomed {
+    let removals = doomed.into_iter().map(async |run_id| {
         let path = path!("{TRASH}/{run_id}");
         let removed = tree::remove(io, dir, path.as_ref(), RUN_BOUNDS).await;
-        if let Err(error) = removed.doing(format_args!("remove {}/{path}", home.path)) {
-            chosen.failed.push(Trouble { run_id, error });
-        }
-    }
+        let error = removed.doing(format_args!("remove {}/{path}", home.path)).err()?;
+        Some(Trouble { run_id, error })
+    });
+    chosen.failed.extend(concurrently(REMOVALS_AT_ONCE, removals).await.into_iter().flatten());
     Ok(chosen)
 }
 
