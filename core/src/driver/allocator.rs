@@ -222,11 +222,23 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
         self.board.has_turns() || self.life.director_is_busy()
     }
 
-    /// Waits for `until`, a signal or the end of a turn, and takes in the last two.
+    /// Waits for `until`, a stop or the end of a turn. Most wakes are only a child's exit, which
+    /// is not worth a pass over every issue.
     async fn sleep(&mut self, until: Option<Instant>) -> Now {
+        loop {
+            let (has_news, now) = self.wake(until).await;
+            if has_news || until.is_some_and(|until| until <= now.instant) {
+                return now;
+            }
+        }
+    }
+
+    /// Says whether it has taken in a stop or a bell.
+    async fn wake(&mut self, until: Option<Instant>) -> (bool, Now) {
         let (io, Wires { signals, bell, abort_pull, .. }) = (self.io, self.wires);
         let (ready, now) = io.wait(vec![signals, bell], until).await;
-        if ready.contains(&signals) && io.told_to_stop(signals).await {
+        let is_told_to_stop = ready.contains(&signals) && io.told_to_stop(signals).await;
+        if is_told_to_stop {
             let said = if self.life.stopping.replace(true) {
                 let _ = io.write(abort_pull, vec![1]).await;
                 "stopping the running jobs"
@@ -239,7 +251,9 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
         if ready.contains(&bell) {
             let _ = io.read(bell, 4096).await;
         }
-        for (number, outcome) in self.finished.take() {
+        let finished = self.finished.take();
+        let has_news = is_told_to_stop || ready.contains(&bell) || !finished.is_empty();
+        for (number, outcome) in finished {
             self.list_is_current = false;
             if let Some(error) =
                 self.board.take_outcome(number, outcome, self.life.epoch, now.instant)
@@ -251,7 +265,7 @@ impl<'t, 'a, F: Forge, R: Repo> Allocator<'t, 'a, F, R> {
         if !self.is_busy() {
             while let Reaped::Child(..) = io.reap(None).await {}
         }
-        now
+        (has_news, now)
     }
 
     async fn poll(&mut self, now: Instant) -> Result<()> {
