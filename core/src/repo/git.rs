@@ -18,13 +18,15 @@ const PREDECESSOR_TRIES: usize = 1200;
 const PREDECESSOR_RETRY: Duration = Duration::from_millis(50);
 
 /// On the command line, so they hold in any repository.
-const SETTINGS: [&str; 10] = [
+const SETTINGS: [&str; 11] = [
     "core.attributesFile=/dev/null",
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "core.fsync=all",
     "core.fsyncMethod=batch",
+    // Or a fetch would load a commit for each open issue, to check what it has brought.
     "fetch.hideRefs=refs/matched",
+    "fetch.hideRefs=refs/origin/pinfold",
     "gc.auto=0",
     "maintenance.auto=false",
     "merge.autoStash=false",
