@@ -35,6 +35,7 @@ pub fn main(watch: Watch) -> ExitCode {
     {
         return play(watch, role.as_encoded_bytes());
     }
+    os::keep_child_exits();
     match Cli::try_parse_from(&words) {
         Ok(Cli { json, command }) => {
             let format = if json { Format::Json } else { Format::Text };

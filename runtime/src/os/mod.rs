@@ -25,6 +25,7 @@ use rustix::process::{self, PidfdFlags};
 pub use access::Access;
 pub use observer::{Moment, Observer, Watch};
 pub use recorder::record;
+pub use signals::keep_child_exits;
 pub use spawn::{INTERNAL_COMMAND, name_process};
 pub use token::Token;
 

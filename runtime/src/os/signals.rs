@@ -29,6 +29,13 @@ pub fn diverted() -> SigSet {
     numbers.filter_map(|number| signal::Signal::try_from(number).ok()).collect()
 }
 
+/// A caller may have left SIGCHLD ignored, and then the kernel discards every child's exit.
+#[expect(unsafe_code, reason = "no safe call sets a disposition")]
+pub fn keep_child_exits() {
+    // SAFETY: no handler is installed.
+    let _ = unsafe { signal::signal(signal::Signal::SIGCHLD, signal::SigHandler::SigDfl) };
+}
+
 pub fn supervise() -> io::Result<OwnedFd> {
     process::set_child_subreaper(Some(process::getpid()))?;
     diverted().thread_block()?;

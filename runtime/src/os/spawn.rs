@@ -168,7 +168,7 @@ impl Child<'_> {
         // SAFETY: as above.
         unsafe { close_from(GATE + i32::from(self.gate.is_some())) }?;
         // An ignored signal would stay ignored across exec.
-        for signal in 1..libc::SIGRTMIN() {
+        for signal in 1..=libc::SIGRTMAX() {
             // SAFETY: no handler is installed. It fails harmlessly for KILL and STOP.
             unsafe { libc::signal(signal, libc::SIG_DFL) };
         }
