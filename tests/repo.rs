@@ -207,6 +207,27 @@ fn a_git_that_was_killed_while_packing_refs_costs_one_try() {
 }
 
 #[test]
+fn no_other_branch_is_taken_for_the_issues() {
+    let checkout = Checkout::after(&format!("git branch {BRANCH}0; git branch {BRANCH}/x"));
+    assert_eq!(run(async |io| checkout.git.fetch(io, ISSUE).await).unwrap().branch, None);
+    run(async |io| checkout.git.discard(io, ISSUE, None).await).unwrap();
+}
+
+#[test]
+fn a_branch_that_is_checked_out_is_not_moved_and_the_error_says_what_to_do() {
+    let checkout = Checkout::after("");
+    checkout.implement("echo one >file");
+    checkout.in_repo(&format!("git switch -q {BRANCH}"));
+    let base = checkout.base();
+    checkout.in_repo(&format!("git reset -q --hard {base}"));
+    checkout.check_out(&base);
+    checkout.sh("echo two >state/worktrees/1/file");
+    let Commit::Made(next) = checkout.commit(&base, None) else { panic!("nothing was committed") };
+    let refused = run(async |io| checkout.git.publish(io, ISSUE, &next).await).unwrap_err();
+    assert_eq!(refused.detail.hint.unwrap(), "switch that checkout to another branch");
+}
+
+#[test]
 fn a_worktree_that_was_deleted_by_hand_comes_back() {
     let repo = Checkout::after("");
     let head = repo.implement("echo a >a");

@@ -1,6 +1,7 @@
 //! From an approved change to the base.
 
 use super::{AUTO, Pipeline, READY};
+use crate::fixture::{PINFOLD, start};
 
 fn parked(story: &str) -> Pipeline {
     let pipeline = Pipeline::new("", story);
@@ -23,6 +24,38 @@ fn a_persons_merge_or_squash_is_noticed_even_if_they_delete_the_branch() {
             assert!(!pipeline.worktree(1).exists());
         }
     }
+}
+
+#[test]
+fn a_merge_or_squash_is_noticed_even_if_its_lines_have_changed_since() {
+    let squash = "git merge -q --squash pinfold/issue-1; git commit -qm squashed";
+    let amended = "git switch -q pinfold/issue-1; echo mine >work-1; git commit -qa --amend -m mine
+        git switch -q main; git merge -q pinfold/issue-1";
+    for merging in ["git merge -q pinfold/issue-1", squash, amended] {
+        let pipeline = parked("");
+        pipeline.in_repo(&format!("{merging}\necho later >work-1; git commit -qam later"));
+        pipeline.drive_to(&["MERGED"]);
+        assert_eq!(pipeline.phases_of(1), "implement check review");
+    }
+}
+
+#[test]
+fn a_branch_that_is_deleted_or_reset_is_not_taken_for_merged() {
+    for emptying in ["git branch -qD pinfold/issue-1", "git branch -f pinfold/issue-1 main"] {
+        let pipeline = parked("");
+        pipeline.in_repo(emptying);
+        pipeline.drive_to(&["PARKED"]);
+        assert_eq!(pipeline.in_repo("git show pinfold/issue-1:work-1"), "implement 0\n");
+    }
+}
+
+#[test]
+fn a_driver_works_though_its_caller_ignored_sigchld() {
+    let pipeline = Pipeline::new(AUTO, "");
+    pipeline.file(&[READY]);
+    let mut command =
+        pipeline.command("env", &["--ignore-signal=CHLD", PINFOLD, "drive", "--until-idle"]);
+    pipeline.finish_at(start(command.current_dir(pipeline.path("repo"))), &["MERGED"]);
 }
 
 #[test]

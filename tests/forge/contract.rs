@@ -14,6 +14,11 @@ const PLAN: &str = "pinfold-plan";
 
 /// Someone with write access, acting behind the driver's back.
 pub trait Person {
+    /// Whether their forge keeps a record of a merge. If not, the driver finds it in the base.
+    fn records_merges(&self) -> bool {
+        true
+    }
+
     async fn file(&self, io: &Io, request: &Request, labels: &[String]) -> IssueNumber;
     async fn correct(&self, io: &Io, issue: IssueNumber, text: &str);
     /// Adds a commit to `branch`, which starts from the base if it is new.
@@ -154,7 +159,8 @@ pub async fn only_the_given_commit_is_merged(io: &Io, forge: &impl Forge, person
         assert_eq!(forge.merge(io, pull, &later).await, Ok(Merging::Merged));
     }
     assert!(person.base_has(io, &later).await);
-    assert_eq!(forge.pull(io, pull, CommentId::default()).await, Ok(Pull::Merged));
+    let shown = if person.records_merges() { Pull::Merged } else { Pull::Open(Vec::new()) };
+    assert_eq!(forge.pull(io, pull, CommentId::default()).await, Ok(shown));
 }
 
 pub async fn nothing_is_merged_over_a_base_that_has_moved(

@@ -39,6 +39,10 @@ impl Checkout {
 }
 
 impl Person for Checkout {
+    fn records_merges(&self) -> bool {
+        false
+    }
+
     async fn file(&self, io: &Io, request: &Request, labels: &[String]) -> IssueNumber {
         self.forge().create(io, &request.title, &request.body, labels, FIRST).await.unwrap()
     }

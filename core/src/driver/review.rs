@@ -9,7 +9,7 @@ use super::turn::{Step, Turn};
 use crate::forge::{Checks, Forge, Merging, Proposal, Pull, PullNumber};
 use crate::mark::Mark;
 use crate::quote::clip;
-use crate::repo::{self, Conflict, Merge, Repo, Sha};
+use crate::repo::{self, Conflict, Merge, Repo, Sha, Tips};
 use crate::{Error, Result};
 
 const MAX_CONFLICTS: u32 = 5;
@@ -104,6 +104,11 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         {
             return Ok(tips.base);
         }
+        if self.was_emptied(&tips).await? {
+            self.book.work.published = None;
+            return Ok(tips.base);
+        }
+        let work = &self.book.work;
         if let Some(pushed) = tips.branch.as_ref().filter(|&tip| Some(tip) != work.head.as_ref()) {
             self.io.mark(Mark::PushFollowed);
             let merged = match work.head.as_ref().filter(|_| work.head != work.published) {
@@ -122,6 +127,18 @@ impl<F: Forge, R: Repo> Turn<'_, F, R> {
         }
         self.book.work.published = tips.branch;
         Ok(tips.base)
+    }
+
+    /// Whether the branch has been reset to something that changes nothing, with our change still
+    /// to be merged. That counts as deleting it. A conflict suggests a change merged with edits.
+    async fn was_emptied(&self, tips: &Tips) -> Result<bool> {
+        let (Some(tip), Some(published)) = (&tips.branch, &self.book.work.published) else {
+            return Ok(false);
+        };
+        let compare = async |commit| self.repo.merge(self.io, commit, &tips.base, "Compare").await;
+        Ok(Some(tip) != self.book.work.head.as_ref()
+            && compare(tip).await? == Merge::Contained
+            && matches!(compare(published).await?, Merge::Clean(_) | Merge::UpToDate))
     }
 
     /// Gives a step unless the head now has the base in it.

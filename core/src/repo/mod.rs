@@ -78,7 +78,7 @@ pub struct Conflict {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Merge {
-    /// Theirs already has every change of ours, by whatever history.
+    /// Theirs already has every change of ours, by whatever history, or had and has edited it since.
     Contained,
     /// It does not, and ours already has theirs in its history.
     UpToDate,

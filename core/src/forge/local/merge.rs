@@ -11,14 +11,10 @@ impl Local<'_> {
         format!("refs/heads/{}", self.git.base)
     }
 
-    pub(super) async fn tip(&self, io: &Io, pull: PullNumber) -> Result<Option<Sha>> {
+    async fn tip(&self, io: &Io, pull: PullNumber) -> Result<Option<Sha>> {
         let name = format!("refs/heads/{}", repo::branch(IssueNumber(pull.0)));
         let call = self.git.call_in(&self.root, &["rev-parse", "--quiet", "--verify", &name]);
         Ok(call.verdict(io).await?.1.try_into().ok())
-    }
-
-    pub(super) async fn is_in_base(&self, io: &Io, commit: &Sha) -> Result<bool> {
-        self.is_ancestor(io, commit.as_str(), &self.base_ref()).await
     }
 
     async fn is_ancestor(&self, io: &Io, older: &str, newer: &str) -> Result<bool> {
@@ -36,7 +32,7 @@ impl Local<'_> {
         if self.tip(io, pull).await?.as_ref() != Some(commit) {
             return Ok(Merging::NotYet);
         } else if !self.is_ancestor(io, &base, commit.as_str()).await? {
-            let is_merged = self.is_in_base(io, commit).await?;
+            let is_merged = self.is_ancestor(io, commit.as_str(), &base).await?;
             return Ok(if is_merged { Merging::Merged } else { Merging::NotYet });
         }
         // Either command refuses, and changes nothing, rather than lose a commit or a file.

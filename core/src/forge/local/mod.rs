@@ -205,12 +205,10 @@ impl Forge for Local<'_> {
         Ok(PullNumber(proposal.issue.0))
     }
 
-    /// A squash leaves no trace here. The driver finds it by comparing the trees.
-    async fn pull(&self, io: &Io, pull: PullNumber, _: CommentId) -> Result<Pull> {
-        match self.tip(io, pull).await? {
-            Some(tip) if self.is_in_base(io, &tip).await? => Ok(Pull::Merged),
-            _ => Ok(Pull::Open(Vec::new())),
-        }
+    /// A branch cannot tell a merge from a reset, and a squash leaves no trace on it. The driver
+    /// finds its change in the base.
+    async fn pull(&self, _: &Io, _: PullNumber, _: CommentId) -> Result<Pull> {
+        Ok(Pull::Open(Vec::new()))
     }
 
     async fn checks(&self, _: &Io, _: &Sha) -> Result<Checks> {
