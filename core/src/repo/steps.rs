@@ -38,23 +38,17 @@ impl Repo for Git {
         let fetching = async {
             self.pack_refs_if_due(io).await;
             self.call_origin("fetch", &options, &refspecs).text(io).await?;
-            self.call(&[
-                "for-each-ref",
-                "--format=%(refname) %(objectname)",
-                "refs/origin/base",
-                &ours,
-            ])
-            .text(io)
-            .await
+            // A plain name would match the refs below it too. They come in the order of their names.
+            let (start, last) = ours.split_at(ours.len() - 1);
+            let exact = format!("{start}[{last}]");
+            self.call(&["for-each-ref", "--format=%(objectname)", "refs/origin/base", &exact])
+                .text(io)
+                .await
         };
         let listed = self.fetching.pass(io, fetching).await?;
-        let tip = |name: &str| {
-            let found = listed.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-            Sha::try_from(found?.to_owned()).ok()
-        };
-        let base =
-            tip("refs/origin/base").ok_or_else(|| failed("fetch", "it did not bring the base"))?;
-        Ok(Tips { base, branch: tip(&ours) })
+        let mut tips = listed.lines().filter_map(|line| Sha::try_from(line.to_owned()).ok());
+        let base = tips.next().ok_or_else(|| failed("fetch", "it did not bring the base"))?;
+        Ok(Tips { base, branch: tips.next() })
     }
 
     async fn check_out(&self, io: &Io, issue: IssueNumber, commit: &Sha) -> Result<CheckedOut> {

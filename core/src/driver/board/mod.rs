@@ -182,8 +182,13 @@ impl Board {
         untold
     }
 
-    fn stretched(&self, pause: Duration, is_routine: bool) -> Duration {
-        let has_timer = |card: &&Card| matches!(card.standing, Some(Standing::Waiting { for_person, look_in: Some(_) }) if for_person == is_routine);
+    fn stretched(&self, pause: Duration, waits_for_person: bool) -> Duration {
+        let has_timer = |card: &&Card| match card.standing {
+            Some(Standing::Waiting { for_person, look_in: Some(_) }) => {
+                for_person == waits_for_person
+            }
+            _ => false,
+        };
         let timers = 1 + self.cards.values().filter(has_timer).count();
         pause.saturating_mul(timers.max(TIMERS_AT_FULL_RATE) as u32) / TIMERS_AT_FULL_RATE as u32
     }
